@@ -1,0 +1,1 @@
+"""CLIP image classification whose confidence can be trusted."""

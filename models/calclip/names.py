@@ -1,0 +1,52 @@
+"""Class names: how they are compared, and how they become prompts."""
+
+import unicodedata
+from collections.abc import Sequence
+
+from calclip.errors import InvalidClasses, InvalidInput, LimitExceeded, listed
+from calclip.limits import MAX_CLASSES, MAX_PROMPTS, MAX_TEXT_CHARACTERS
+
+DEFAULT_TEMPLATES = ("a photo of a {}.",)
+
+
+def spoken(name: str) -> str:
+    """The name as a prompt says it: composed Unicode, with underscores and runs of blanks as one space."""
+    return " ".join(unicodedata.normalize("NFC", name).replace("_", " ").split())
+
+
+def class_key(name: str) -> str:
+    """Equal for two spellings of one class."""
+    return spoken(name).casefold()
+
+
+def prompt(template: str, name: str) -> str:
+    # Not str.format: any other brace is the user's text.
+    return template.replace("{}", spoken(name))
+
+
+def check_classes(classes: Sequence[str], templates: Sequence[str] = DEFAULT_TEMPLATES) -> None:
+    """Refuse a class list that cannot be scored, as far as that shows without a tokenizer."""
+    if len(classes) < 2:
+        got = listed(classes) or "none"
+        raise InvalidClasses(f"Two or more classes are needed, and got {got}. Example: classes=cat,dog.")
+    if len(classes) > MAX_CLASSES or len(classes) * len(templates) > MAX_PROMPTS:
+        raise LimitExceeded(
+            f"{len(classes):,} classes x {len(templates):,} templates is past the limit of "
+            f"{MAX_CLASSES:,} classes and {MAX_PROMPTS:,} prompts. Send fewer."
+        )
+    if long := [text for text in (*classes, *templates) if len(text) > MAX_TEXT_CHARACTERS]:
+        raise InvalidClasses(f"{listed(long)} is longer than {MAX_TEXT_CHARACTERS:,} characters. Shorten it.")
+    if bare := [template for template in templates if "{}" not in template]:
+        raise InvalidInput(f"Template {listed(bare)} has no {{}}. Put {{}} where the class name goes.")
+    seen: dict[str, str] = {}
+    for position, name in enumerate(classes, start=1):
+        key = class_key(name)
+        if not key:
+            raise InvalidClasses(f"Class {position} ({name!r}) is empty. Name it or remove it.")
+        if key in seen:
+            raise alike(seen[key], name)
+        seen[key] = name
+
+
+def alike(first: str, second: str) -> InvalidClasses:
+    return InvalidClasses(f"Classes {listed([first, second])} read the same to the model. Rename or remove one.")
