@@ -1,0 +1,144 @@
+"""Bytes to upright sRGB, as a viewer shows them."""
+
+import binascii
+import io
+import os
+import re
+import warnings
+from base64 import b64decode
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import unquote
+
+import pillow_heif
+from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
+
+from calclip.colour import srgb
+from calclip.errors import InvalidImage, TooLarge
+from calclip.limits import MAX_PIXELS
+
+ImageSource = str | os.PathLike[str] | bytes | Image.Image
+
+IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".gif", ".bmp"}
+    | {".tif", ".tiff", ".avif", ".heic", ".heif", ".hif"}
+)
+MAX_SIDE = 100_000  # row tables and resampling kernels grow with a side, however thin the image
+MAX_FILE_BYTES = 8 * MAX_PIXELS  # uncompressed 16-bit RGBA
+
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")  # JPEG's decoder also opens MPO
+_FORMAT_NAMES = "JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF or HEIC"
+_LIMIT = f"the limit of {MAX_PIXELS:,} pixels and {MAX_SIDE:,} a side. Scale it down."
+_HEADROOM = 2  # a reduced JPEG keeps this many pixels for each one wanted, so the resize still sets the look
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+# Pillow warns of odd metadata and of sizes within our own limit. catch_warnings is not thread-safe.
+for _category in (UserWarning, Image.DecompressionBombWarning):
+    warnings.filterwarnings("ignore", category=_category, module=r"PIL\.")
+
+
+def open_image(source: ImageSource) -> Image.Image:
+    """Parse the header and check the size. No pixel is decoded, and no file stays open."""
+    if isinstance(source, Image.Image):
+        image = source
+    else:
+        data = source if isinstance(source, bytes) else file_bytes(Path(source))
+        if not data:
+            raise InvalidImage(f"The image is empty (0 bytes). Use a {_FORMAT_NAMES} file.")
+        with _decoder_failures():
+            image = Image.open(io.BytesIO(data), formats=_FORMATS)
+    width, height = image.size
+    if width < 1 or height < 1:
+        raise InvalidImage(f"The image has no pixels ({width} x {height}). Export it again.")
+    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
+        raise TooLarge(f"The image is {width:,} x {height:,}, past {_LIMIT}")
+    return image
+
+
+def upright_rgb(image: Image.Image, at_least: int | None = None) -> Image.Image:
+    """Decode to 8-bit sRGB, the right way up. An image that is so already comes back as it is.
+
+    With `at_least`, a large JPEG may come back smaller, its short side at least twice that.
+    """
+    with _decoder_failures():
+        decoded = _reduced(image, _HEADROOM * at_least) if at_least else image
+        decoded.load()
+        result = srgb(decoded)
+        if (turn := _turn(decoded)) is not None:
+            result = result.transpose(turn)
+    if result is not decoded:
+        result.info = {}  # the orientation and the profile are spent
+    return result
+
+
+def file_bytes(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise TooLarge(f"The file is past the limit of {MAX_FILE_BYTES:,} bytes. Scale the image down.")
+        return path.read_bytes()
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InvalidImage(f"Cannot read {str(path)[:200]!r}: {cause}. Check the path.") from error
+
+
+def from_base64(text: str) -> bytes:
+    """Decode either base64 alphabet, with or without padding, line breaks and a data-URL prefix."""
+    text = text.strip()
+    if re.match(r"[a-z][a-z0-9+.-]{0,20}://", text, re.IGNORECASE):
+        raise InvalidImage("The service never fetches a URL. Download the image and send its bytes.")
+    if text[:5].lower() == "data:":
+        text = unquote(text.partition(",")[2])
+    try:
+        digits = text.encode("ascii").translate(bytes.maketrans(b"-_", b"+/"), b" \t\r\n").rstrip(b"=")
+        return b64decode(digits + b"=" * (-len(digits) % 4), validate=True)
+    except (UnicodeEncodeError, binascii.Error) as error:
+        raise InvalidImage(
+            "The image is not valid base64. Send the file's bytes as base64 or a data URL, not its name."
+        ) from error
+
+
+def _reduced(image: Image.Image, side: int) -> Image.Image:
+    """An undecoded JPEG, set to decode at 1/2, 1/4 or 1/8 scale if that leaves `side` pixels each way."""
+    if not (isinstance(image, JpegImageFile) and image.tile and image.fp) or image.tell():
+        return image
+    if min(image.size) < 2 * side:
+        return image
+    twin = Image.open(image.fp, formats=["JPEG"])  # draft() would change the caller's image
+    twin.draft(None, (side, side))
+    return twin
+
+
+def _turn(image: Image.Image) -> Image.Transpose | None:
+    # Not ImageOps.exif_transpose: it copies upright images, and fails on tags that it cannot write back.
+    try:
+        return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # a viewer shows a picture whose metadata is damaged
+        return None
+
+
+@contextmanager
+def _decoder_failures() -> Iterator[None]:
+    try:
+        yield
+    except Image.DecompressionBombError as error:
+        raise TooLarge(f"The image is past {_LIMIT}") from error
+    except MemoryError as error:
+        raise TooLarge("The image does not fit in memory. Scale it down.") from error
+    except UnidentifiedImageError as error:
+        raise InvalidImage(f"This is not a readable image. Use a whole {_FORMAT_NAMES} file.") from error
+    except Exception as error:  # decoders raise nearly every built-in kind
+        cause = " ".join(str(error).split())[:120] or type(error).__name__
+        raise InvalidImage(
+            f"The image is damaged or cut short ({cause}). Copy or export it again."
+        ) from error
