@@ -49,4 +49,6 @@ def check_classes(classes: Sequence[str], templates: Sequence[str] = DEFAULT_TEM
 
 
 def alike(first: str, second: str) -> InvalidClasses:
-    return InvalidClasses(f"Classes {listed([first, second])} read the same to the model. Rename or remove one.")
+    return InvalidClasses(
+        f"Classes {listed([first, second])} read the same to the model. Rename or remove one."
+    )

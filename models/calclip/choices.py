@@ -1,0 +1,12 @@
+"""The names that a user chooses from. This module imports nothing heavy, so the command line can list them."""
+
+from typing import Literal
+
+DEFAULT_BACKBONE = "ViT-B-32/openai"
+ZERO_SHOT = "zero-shot"
+
+Precision = Literal["auto", "fp32", "fp16", "int8"]
+Loss = Literal["ce", "zs-norm", "penalty"]
+CalibrationName = Literal["sals-fitted", "sals", "none"]
+Tuning = Literal["tpt", "c-tpt"]
+TuningLoss = Literal["zs-norm", "penalty"]

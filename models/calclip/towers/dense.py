@@ -1,0 +1,86 @@
+"""Frozen linear layers, where nearly all of a tower's time goes. There is one kernel per kind of hardware."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+Activation = Literal["none", "swish", "gelu"]
+
+
+class Dense:
+    """activation(x @ weight.T + bias) + residual, in plain PyTorch."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, activation: Activation) -> None:
+        self.weight, self.bias, self.activation = weight, bias, activation
+
+    def __call__(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
+        return self.finish(F.linear(x, self.weight, self.bias), residual)
+
+    def finish(self, y: Tensor, residual: Tensor | None) -> Tensor:
+        if self.activation != "none":
+            y = F.silu(y) if self.activation == "swish" else F.gelu(y)
+        return y if residual is None else y + residual
+
+
+class PackedDense(Dense):
+    """float32 on x86. oneDNN takes the weight already in its own layout and fuses the last step.
+
+    These are the operators that torch.compile emits for a frozen model, called without the compiler.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, activation: Activation) -> None:
+        super().__init__(torch.ops.mkldnn._reorder_linear_weight(weight, 400), bias, activation)
+
+    def __call__(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
+        if x.requires_grad:
+            return self.finish(_InputGradient.apply(x, self), residual)
+        if residual is None:
+            return self.product(x, self.activation)
+        y: Tensor = torch.ops.mkldnn._linear_pointwise.binary(x, residual, self.weight, self.bias, "add")
+        return y
+
+    def product(self, x: Tensor, activation: Activation = "none") -> Tensor:
+        y: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, activation, [], "none")
+        return y
+
+    @cached_property
+    def transposed(self) -> "PackedDense":
+        return PackedDense(self.weight.to_dense().T.contiguous(), None, "none")
+
+
+class _InputGradient(torch.autograd.Function):
+    """Prompts learn through frozen layers, which therefore need no weight gradient and save no input."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, layer: PackedDense) -> Tensor:
+        ctx.layer = layer
+        return layer.product(x)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return ctx.layer.transposed.product(gradients[0].contiguous()), None
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a tower runs and in which number format."""
+
+    device: torch.device
+    dtype: torch.dtype = torch.float32
+    int8: bool = False
+
+    def put(self, tensor: Tensor) -> Tensor:
+        return tensor.detach().to(self.device, self.dtype).contiguous()
+
+    def dense(self, weight: Tensor, bias: Tensor | None, activation: Activation = "none") -> Dense:
+        x86 = (
+            torch.backends.cpu.get_cpu_capability().startswith("AVX") and torch.backends.mkldnn.is_available()
+        )
+        packed = x86 and self.device.type == "cpu" and self.dtype == torch.float32
+        return (PackedDense if packed else Dense)(
+            self.put(weight), None if bias is None else self.put(bias), activation
+        )
