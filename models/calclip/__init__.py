@@ -1,1 +1,21 @@
-"""CLIP image classification whose confidence can be trusted."""
+"""CLIP image classification whose confidence can be trusted. docs/python.md describes these names."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from calclip.errors import CalclipError
+    from calclip.evaluation import evaluate
+    from calclip.model import Model, calibrate, load, train
+    from calclip.prediction import Prediction
+
+__all__ = ["CalclipError", "Model", "Prediction", "calibrate", "evaluate", "load", "train"]
+
+_HOMES = {"CalclipError": "errors", "Prediction": "prediction", "evaluate": "evaluation"}
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that the command line and the decoding processes start without torch.
+    if name not in __all__:
+        raise AttributeError(f"module 'calclip' has no attribute {name!r}")
+    return getattr(import_module(f"calclip.{_HOMES.get(name, 'model')}"), name)

@@ -1,6 +1,7 @@
 """A resident, frozen CLIP model: pixels and class names in, float32 embeddings on the CPU out."""
 
 import itertools
+import os
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -51,6 +52,8 @@ class Backbone:
         self._runners = itertools.cycle(runners)
         self.batch_size = LADDER[-1] if cuda else CPU_BATCH
         self.lanes = 2 * len(devices) if cuda else 1  # batches worth having in flight at once
+        self.feeders = min(32, os.cpu_count() or 1) if cuda else 2  # threads that keep those lanes full
+        self._lanes = threading.Semaphore(self.lanes)
 
         del model.visual
         self.text = text_tower(model, Placement(devices[0]))
@@ -64,8 +67,9 @@ class Backbone:
 
     def embed(self, pixels: Pixels) -> Tensor:
         """uint8 [B, H, W, 3] -> raw embeddings [B, D]."""
-        batches = torch.from_numpy(np.require(pixels, requirements="CW")).split(self.batch_size)
-        return torch.cat([next(self._runners)(batch) for batch in batches])
+        batches = torch.from_numpy(np.require(pixels, requirements=("C", "W"))).split(self.batch_size)
+        with self._lanes:
+            return torch.cat([next(self._runners)(batch) for batch in batches])
 
     def prototypes(self, classes: Sequence[str], templates: Sequence[str] = DEFAULT_TEMPLATES) -> Tensor:
         """Class embeddings [K, D].

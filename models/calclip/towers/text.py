@@ -41,7 +41,7 @@ def grow_trees(prompts: Sequence[list[int]], size: int, device: torch.device) ->
     ids: list[int] = []
     paths: list[list[int]] = []
     for index, prompt in enumerate(prompts):
-        shared = len(os.path.commonprefix([prompt, prompts[index - 1]])) if paths else 0  # type: ignore[type-var]
+        shared = len(os.path.commonprefix([prompt, prompts[index - 1]])) if paths else 0
         start = paths[-1][:shared] if paths else []
         paths.append(start + list(range(len(ids), len(ids) + len(prompt) - shared)))
         ids += prompt[shared:]

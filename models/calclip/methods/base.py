@@ -1,0 +1,92 @@
+"""What a method is. It holds no state: its weights are a dict of tensors, which the adapter stores."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from calclip.descent import Schedule, descend
+from calclip.errors import Unsupported
+from calclip.losses import check_loss, default_penalty_weight, training_loss
+from calclip.recipe import Recipe
+from calclip.task import Embedded, Support, Task
+from calclip.views import ViewKind
+
+Weights = dict[str, Tensor]
+Scorer = Callable[[Embedded], Tensor]  # adapted logits [B, K]
+
+
+class Method:
+    trained: tuple[str, ...] = ()  # the weights that gradient descent moves
+    schedule: Schedule = Schedule()
+    learns_from: tuple[ViewKind, ...] = ("clean", "crop")
+    options: tuple[str, ...] = ()  # recipe fields that only some methods read
+    unseen_classes: bool = False  # whether it can score names that it was not trained on
+    costly_training: bool = False  # a tower runs in every step, so one held-out split replaces folds
+    costly_scoring: bool = False  # a tower runs for every image, outside the shared batch
+
+    def initial(self, task: Task, support: Support, recipe: Recipe) -> Weights:
+        """The weights before any descent. Draw random ones from `generator(recipe)`."""
+        raise NotImplementedError
+
+    def scorer(self, weights: Weights, task: Task) -> Scorer:
+        """Do the work that depends on the classes alone, and return the rest."""
+        raise NotImplementedError
+
+    def regulariser(self, weights: Weights, task: Task, support: Support) -> Callable[[], Tensor | float]:
+        """A term added to the loss, evaluated on `weights` as they move."""
+        return lambda: 0.0
+
+    def check(self, task: Task, recipe: Recipe) -> None:
+        """Refuse, before any image is encoded, what this method cannot do."""
+        if recipe.loss != "ce" and not self.trained:
+            raise Unsupported(
+                f"{recipe.method} takes no gradient steps, so the loss {recipe.loss} would change nothing. "
+                "Leave --loss out, or choose a trained method such as linear-probe."
+            )
+        check_loss(recipe.loss, len(task.classes))
+        read = {
+            *self.options,
+            *(("epochs", "learning_rate", "batch_size") if self.trained else ()),
+            *(("penalty_weight",) if recipe.loss == "penalty" else ()),
+        }
+        for option in (
+            "epochs",
+            "learning_rate",
+            "batch_size",
+            "penalty_weight",
+            "context_tokens",
+            "prompt_depth",
+        ):
+            if option not in read and getattr(recipe, option) is not None:
+                flag = "--" + option.replace("_", "-")
+                raise Unsupported(
+                    f"{flag} means nothing to {recipe.method} with the loss {recipe.loss}. Leave it out."
+                )
+
+    def fit(self, task: Task, support: Support, recipe: Recipe) -> Weights:
+        support = support.only(self.learns_from)
+        weights = self.initial(task, support, recipe)
+        if not self.trained:
+            return weights
+        regulariser = self.regulariser(weights, task, support)
+        weight = recipe.penalty_weight
+        penalty_weight = default_penalty_weight(len(task.classes)) if weight is None else weight
+
+        def objective(rows: Tensor) -> Tensor:
+            batch = support.batch(rows)
+            adapted, zero_shot = self.scorer(weights, task)(batch), task.zero_shot(batch.features)
+            loss = training_loss(recipe.loss, adapted, zero_shot, support.row_labels[rows], penalty_weight)
+            return loss + regulariser()
+
+        descend([weights[name] for name in self.trained], objective, support, self.schedule, recipe)
+        return weights
+
+
+def generator(recipe: Recipe) -> torch.Generator:
+    return torch.Generator().manual_seed(recipe.seed)
+
+
+def linear_init(random: torch.Generator, *shape: int, inputs: int) -> Tensor:
+    """PyTorch's default for a linear layer's weight and bias, without the global generator."""
+    return torch.empty(shape).uniform_(-(inputs**-0.5), inputs**-0.5, generator=random)

@@ -1,0 +1,33 @@
+"""CoOp (Zhou et al., IJCV 2022): the words before the class name are learned vectors, shared by all classes."""
+
+import torch
+
+from calclip.descent import Schedule
+from calclip.methods.base import Method, Scorer, Weights, generator
+from calclip.recipe import Recipe
+from calclip.task import Support, Task
+
+PROMPT_STD = 0.02
+
+
+class CoOp(Method):
+    trained: tuple[str, ...] = ("context",)
+    schedule = Schedule(rate=0.002, batch=32, steps=400, weight_decay=5e-4)
+    options = ("context_tokens",)
+    unseen_classes = True
+    costly_training = True
+
+    def check(self, task: Task, recipe: Recipe) -> None:
+        super().check(task, recipe)
+        task.prompts.trees(recipe.context_tokens or len(task.prompts.lead))
+
+    def initial(self, task: Task, support: Support, recipe: Recipe) -> Weights:
+        lead = task.prompts.lead
+        if not recipe.context_tokens:
+            return {"context": lead.clone()}
+        shape = (recipe.context_tokens, lead.shape[1])
+        return {"context": PROMPT_STD * torch.randn(shape, generator=generator(recipe))}
+
+    def scorer(self, weights: Weights, task: Task) -> Scorer:
+        head = task.head(task.prompts.encode(weights["context"][None])[0])
+        return lambda batch: head(batch.features)

@@ -1,0 +1,107 @@
+"""What every method works from: the classes, the embedded images and the labelled support set."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from calclip.backbone import Backbone
+from calclip.datasets import Dataset, Sample
+from calclip.embeddings import embed_views
+from calclip.pixels import Pixels, Preprocess
+from calclip.prompts import Prompts
+from calclip.views import CLEAN, View, ViewKind, render
+
+
+def unit(vectors: Tensor) -> Tensor:
+    return F.normalize(vectors, dim=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    backbone: Backbone
+    classes: tuple[str, ...]
+    templates: tuple[str, ...]
+    prototypes: Tensor  # [K, D], the raw zero-shot class embeddings
+
+    @classmethod
+    def of(cls, backbone: Backbone, classes: Sequence[str], templates: Sequence[str]) -> "Task":
+        return cls(backbone, tuple(classes), tuple(templates), backbone.prototypes(classes, templates))
+
+    def head(self, prototypes: Tensor) -> Callable[[Tensor], Tensor]:
+        """Raw features [B, D] -> logits [B, K]: the logit scale times the cosine to each of `prototypes`."""
+        matrix = self.backbone.scale * unit(prototypes).T
+        return lambda features: unit(features) @ matrix
+
+    @cached_property
+    def zero_shot(self) -> Callable[[Tensor], Tensor]:
+        return self.head(self.prototypes)
+
+    @cached_property
+    def prompts(self) -> Prompts:
+        return Prompts(self.backbone, self.classes, self.templates)
+
+
+@dataclass(frozen=True, eq=False)
+class Embedded:
+    """A batch after the shared image pass. Only a method with an image pass of its own asks for the pixels."""
+
+    features: Tensor  # [B, D], raw
+    pixels: Callable[[], Pixels]  # [B, H, W, 3]
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """N labelled images in V views each. A row is one view of one image, numbered image by image."""
+
+    samples: tuple[Sample, ...]
+    labels: Tensor  # [N]
+    views: tuple[View, ...]
+    features: Tensor  # [N, V, D], raw
+    preprocess: Preprocess
+
+    @classmethod
+    def encode(
+        cls, backbone: Backbone, data: Dataset, classes: Sequence[str], views: Sequence[View] = (CLEAN,)
+    ) -> "Support":
+        labels = torch.tensor(data.labels(classes))
+        features = embed_views(backbone, data.samples, views)
+        return cls(data.samples, labels, tuple(views), features, backbone.preprocess)
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def images(self, chosen: Tensor) -> "Support":
+        """The images that a mask or an index chooses."""
+        samples = tuple(self.samples[index] for index in torch.arange(len(self))[chosen].tolist())
+        return replace(self, samples=samples, labels=self.labels[chosen], features=self.features[chosen])
+
+    def only(self, kinds: Collection[ViewKind]) -> "Support":
+        chosen = [index for index, view in enumerate(self.views) if view.kind in kinds]
+        return replace(self, views=tuple(self.views[i] for i in chosen), features=self.features[:, chosen])
+
+    @cached_property
+    def row_features(self) -> Tensor:
+        return self.features.flatten(0, 1)
+
+    @cached_property
+    def row_labels(self) -> Tensor:
+        return self.labels.repeat_interleave(len(self.views))
+
+    def batch(self, rows: Tensor) -> Embedded:
+        def pixels() -> Pixels:
+            pairs = ((self.samples[row // len(self.views)], row % len(self.views)) for row in rows.tolist())
+            return np.concatenate(
+                [render(s.path, [self.views[v]], self.preprocess, s.digest) for s, v in pairs]
+            )
+
+        return Embedded(self.row_features[rows], pixels)
+
+    def score(self, scorer: Callable[[Embedded], Tensor], batch: int = 1024) -> Tensor:
+        """Logits [N, V, K] of every row."""
+        parts = torch.arange(len(self.row_labels)).split(batch)
+        return torch.cat([scorer(self.batch(rows)) for rows in parts]).view(len(self), len(self.views), -1)

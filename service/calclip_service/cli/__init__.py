@@ -1,0 +1,27 @@
+"""The `calclip` command. Each command imports what it runs when it runs, so that --help needs no torch."""
+
+import sys
+
+import typer
+
+from calclip.errors import CalclipError
+from calclip_service.cli.serve import serve
+from calclip_service.cli.train import calibrate, train
+
+app = typer.Typer(
+    help="Classify images with CLIP, with confidence that can be trusted.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(serve)
+app.command()(train)
+app.command()(calibrate)
+
+
+def main() -> None:
+    try:
+        app(prog_name="calclip")
+    except (CalclipError, OSError) as error:
+        sys.exit(f"Error: {error}")

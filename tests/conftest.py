@@ -1,0 +1,61 @@
+import pytest
+import torch
+from tests.tiny import save_backbone, save_colours
+
+from calclip.backbone import load_backbone
+from calclip.datasets import read_dataset
+from calclip.recipe import Recipe
+from calclip.store import save_adapter
+from calclip.training import train_adapter
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_state(tmp_path_factory):
+    """Tests touch neither the user's embedding cache nor the user's signing secret."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CALCLIP_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def tiny_folder(tmp_path_factory):
+    return save_backbone(tmp_path_factory.mktemp("backbones") / "tiny")
+
+
+@pytest.fixture(scope="session")
+def tiny(tiny_folder):
+    return load_backbone(str(tiny_folder), "cpu")
+
+
+@pytest.fixture(scope="session")
+def real():
+    """ViT-B/32 with OpenAI's weights."""
+    return load_backbone(device="cpu")
+
+
+@pytest.fixture(scope="session")
+def colours_folder(tmp_path_factory):
+    return save_colours(tmp_path_factory.mktemp("data") / "colours")
+
+
+@pytest.fixture(scope="session")
+def colours(colours_folder):
+    return read_dataset(colours_folder)
+
+
+@pytest.fixture(scope="session")
+def adapters_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("adapters")
+
+
+@pytest.fixture(scope="session")
+def probe(tiny, colours, adapters_folder):
+    """A linear probe on the tiny backbone, saved as `adapters_folder / "colours"`."""
+    adapter = train_adapter(tiny, colours, Recipe(method="linear-probe", epochs=50))
+    return save_adapter(adapter, adapters_folder / "colours")

@@ -1,0 +1,52 @@
+"""A tiny random backbone and generated pictures, which keep most tests quick."""
+
+import io
+import json
+
+import numpy as np
+import open_clip
+import safetensors.torch
+import torch
+from PIL import Image
+
+COLOURS = {"red": (220, 30, 30), "green": (30, 200, 30), "deep_blue": (30, 30, 220)}
+
+TINY = {
+    "embed_dim": 32,
+    "quick_gelu": True,
+    "vision_cfg": {"image_size": 32, "patch_size": 8, "width": 64, "head_width": 32, "layers": 3},
+    "text_cfg": {"context_length": 32, "width": 32, "heads": 2, "layers": 3},
+}
+
+
+def save_backbone(folder, config=TINY, seed=0, preprocess=None):
+    """Write a random model as a local open_clip folder, and return the folder."""
+    folder.mkdir(parents=True, exist_ok=True)
+    document = {"model_cfg": config, "preprocess_cfg": preprocess or {}}
+    (folder / "open_clip_config.json").write_text(json.dumps(document))
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        model = open_clip.create_model(f"local-dir:{folder}")
+    safetensors.torch.save_file(model.state_dict(), folder / "open_clip_model.safetensors")
+    return folder
+
+
+def picture(colour="red", seed=0, size=(48, 40)):
+    """A noisy patch of one of COLOURS."""
+    noise = np.random.default_rng(seed).normal(0, 40, (size[1], size[0], 3))
+    return Image.fromarray((noise + COLOURS[colour]).clip(0, 255).astype(np.uint8))
+
+
+def png(colour="red", seed=0, size=(48, 40)):
+    buffer = io.BytesIO()
+    picture(colour, seed, size).save(buffer, "PNG")
+    return buffer.getvalue()
+
+
+def save_colours(folder, count=8, first_seed=0, colours=tuple(COLOURS)):
+    """Write a folder of class folders, and return it."""
+    for colour in colours:
+        (folder / colour).mkdir(parents=True)
+        for seed in range(first_seed, first_seed + count):
+            (folder / colour / f"{seed}.png").write_bytes(png(colour, seed))
+    return folder
