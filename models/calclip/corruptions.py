@@ -59,12 +59,19 @@ def _reframe(image: Image.Image, rng: np.random.Generator) -> Image.Image:
 
 
 _DETAIL: tuple[Corruption, ...] = (_pixelate, _noise, _jpeg)
-_COLOUR: tuple[Corruption, ...] = (_hue, _contrast, _solarise, _posterise)
-_VIEWS = ((_DETAIL,), (_COLOUR,), ((_reframe,), _COLOUR, _DETAIL))
+_TONE: tuple[Corruption, ...] = (_contrast, _solarise, _posterise)
+VIEWS = 3
 
 
 def corrupt(image: Image.Image, rng: np.random.Generator, index: int) -> Image.Image:
     """The `index`-th corrupted view of an RGB image, at the same size."""
-    for family in _VIEWS[index % len(_VIEWS)]:
-        image = family[rng.integers(len(family))](image, rng)
+    # A turned hue always comes with lost detail: a sharp green apple must never be labelled as a red one.
+    heads = rng.random() < 0.5
+    stages = (
+        [(_hue,), (_pixelate,)],
+        [_TONE if heads else (_noise, _jpeg)],
+        [(_reframe,), (_hue, *_TONE), _DETAIL] if heads else [(_reframe,)],
+    )[index % VIEWS]
+    for choices in stages:
+        image = choices[rng.integers(len(choices))](image, rng)
     return image
