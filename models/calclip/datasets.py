@@ -4,8 +4,8 @@ import hashlib
 import logging
 import os
 import unicodedata
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -69,11 +69,8 @@ def read_dataset(path: str | os.PathLike[str]) -> Dataset:
     """Read and check every image. One InvalidData names everything that needs putting right."""
     source = Path(path)
     labelled, problems = _read_folder(source) if source.is_dir() else read_labels(source)
-    spellings: dict[str, str] = {}
-    for label in sorted({label for _, label in labelled}):
-        spellings.setdefault(class_key(label), " ".join(unicodedata.normalize("NFC", label).split()))
-    if unnamed := [name for key, name in spellings.items() if not key or _undecodable(name)]:
-        problems.append(f"Class names that are blank or not UTF-8: {listed(unnamed)}. Rename them.")
+    spellings = _spellings(label for _, label in labelled)
+    problems += _name_problems(list(spellings.values()))
 
     samples, unreadable = [], []
     with ThreadPoolExecutor(min(_CHECK_THREADS, os.cpu_count() or 1)) as pool:
@@ -103,7 +100,8 @@ def _read_folder(root: Path) -> tuple[list[tuple[Path, str]], list[str]]:
     names = {folder.name.lower(): folder for folder in folders}
     if "train" in names and names.keys() & _HELD_OUT_FOLDERS:
         raise InvalidData(f"{root} holds splits, not classes. Give one of them, such as {names['train']}.")
-    labelled, empty = [], []
+    labelled: list[tuple[Path, str]] = []
+    empty = []
     skipped = [path for path in contents if path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir()]
     for folder in folders:
         before = len(labelled)
@@ -134,8 +132,23 @@ def _cause(error: CalclipError) -> str:
     return str(error).rpartition(". ")[0]
 
 
-def _undecodable(name: str) -> bool:
-    return any(unicodedata.category(character) == "Cs" for character in name)
+def _spellings(labels: Iterable[str]) -> dict[str, str]:
+    """For each class key, the spelling that is used most."""
+    counts = Counter(" ".join(unicodedata.normalize("NFC", label).split()) for label in labels)
+    return {class_key(name): name for name, _ in reversed(counts.most_common())}
+
+
+def _name_problems(classes: Sequence[str]) -> list[str]:
+    problems = []
+    alike: dict[str, list[str]] = defaultdict(list)
+    for name in sorted(classes):
+        alike[class_key(unicodedata.normalize("NFKC", name)).rstrip(".,;:")].append(name)
+    if twins := [listed(names) for names in alike.values() if len(names) > 1]:
+        problems.append(f"Classes that differ only by a slip of typing: {_joined(twins)}. Spell them alike.")
+    # Bytes of a file name that are not UTF-8 arrive as surrogates (Cs).
+    if odd := [n for n in classes if not class_key(n) or {"Cc", "Cs"} & set(map(unicodedata.category, n))]:
+        problems.append(f"Class names that are blank or not plain UTF-8 text: {listed(odd)}. Rename them.")
+    return problems
 
 
 def _conflicts(samples: Sequence[Sample]) -> list[str]:

@@ -13,6 +13,7 @@ from urllib.parse import unquote
 
 import pillow_heif
 from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL.GifImagePlugin import GifImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 
 from calclip.colour import srgb
@@ -28,7 +29,7 @@ IMAGE_SUFFIXES = frozenset(
 MAX_SIDE = 100_000  # row tables and resampling kernels grow with a side, however thin the image
 MAX_FILE_BYTES = 8 * MAX_PIXELS  # uncompressed 16-bit RGBA
 
-_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")  # JPEG's decoder also opens MPO
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "AVIF", "HEIF")  # JPEG's decoder also opens MPO
 _FORMAT_NAMES = "JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF or HEIC"
 _LIMIT = f"the limit of {MAX_PIXELS:,} pixels and {MAX_SIDE:,} a side. Scale it down."
 _HEADROOM = 2  # a reduced JPEG keeps this many pixels for each one wanted, so the resize still sets the look
@@ -43,9 +44,17 @@ _UPRIGHT = {
 }
 
 pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
-# Pillow warns of odd metadata and of sizes within our own limit. catch_warnings is not thread-safe.
+# Pillow's AVIF decoder stops at half of this, which by default is less than a 48-megapixel photo.
+Image.MAX_IMAGE_PIXELS = 2 * MAX_PIXELS
+# Pillow warns of odd metadata, and of sizes that are refused here. catch_warnings is not thread-safe.
 for _category in (UserWarning, Image.DecompressionBombWarning):
     warnings.filterwarnings("ignore", category=_category, module=r"PIL\.")
+
+
+class _FirstFrameGif(GifImageFile):
+    """Pillow fills the canvas for the second frame as it opens a GIF: hundreds of MB from a 50-byte file."""
+
+    disposal_method = property(lambda self: 0, lambda self, method: None)
 
 
 def open_image(source: ImageSource) -> Image.Image:
@@ -57,7 +66,8 @@ def open_image(source: ImageSource) -> Image.Image:
         if not data:
             raise InvalidImage(f"The image is empty (0 bytes). Use a {_FORMAT_NAMES} file.")
         with _decoder_failures():
-            image = Image.open(io.BytesIO(data), formats=_FORMATS)
+            file = io.BytesIO(data)
+            image = _FirstFrameGif(file) if data.startswith(b"GIF8") else Image.open(file, formats=_FORMATS)
     width, height = image.size
     if width < 1 or height < 1:
         raise InvalidImage(f"The image has no pixels ({width} x {height}). Export it again.")

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-import webencodings
+import webencodings  # type: ignore[import-untyped]
 from clevercsv import Detector
 
 from calclip.errors import InvalidData, listed
@@ -26,6 +26,11 @@ class _Row(NamedTuple):
     line: int
     cells: list[str]
 
+    @property
+    def is_record(self) -> bool:
+        """A lone cell is a title or a remark."""
+        return sum(map(bool, self.cells)) > 1
+
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
 
@@ -36,7 +41,7 @@ def read_labels(file: Path) -> tuple[list[tuple[Path, str]], list[str]]:
     header, rows = _split_header(rows)
     if not rows:
         raise InvalidData(
-            f"{file} lists no images. It needs rows such as 'cats/1.jpg,cat' under 'path,label'."
+            f"{file} lists no labelled images. It needs a 'path' and a 'label' column, with a row an image."
         )
     locate = _locator(file.parent)
     path_column, label_column = _columns(file, header, rows, locate)
@@ -50,14 +55,20 @@ def read_labels(file: Path) -> tuple[list[tuple[Path, str]], list[str]]:
             overlong.append(row.line)
         elif path and label:
             labelled.append((locate(path), label))
-        elif label or _names_image(path) or sum(map(bool, row.cells)) > 1:  # other lone cells are remarks
+        elif (
+            label or _names_image(path) or (path and os.path.lexists(locate(path)))
+        ):  # else a remark or total
             incomplete.append(row.line)
     problems = []
     if incomplete:
-        problems.append(f"No path or no label on line {listed(incomplete)}: fill it in or delete the row.")
+        problems.append(f"No path or no label on {_lines(incomplete)}. Fill it in or delete the row.")
     if overlong:
-        problems.append(f"Too many cells on line {listed(overlong)}: quote a name that holds the separator.")
+        problems.append(f"Too many cells on {_lines(overlong)}. Quote a name that holds the separator.")
     return labelled, problems
+
+
+def _lines(numbers: list[int]) -> str:
+    return ("line " if len(numbers) == 1 else "lines ") + listed(numbers).replace("'", "")
 
 
 def _rows(file: Path) -> list[_Row]:
@@ -70,6 +81,8 @@ def _rows(file: Path) -> list[_Row]:
         raise InvalidData(
             f"{file} is not UTF-8 text. Give a folder of class folders, or save the sheet as 'CSV UTF-8'."
         ) from error
+    if "\0" in text:
+        raise InvalidData(f"{file} holds NUL bytes, so it is not text. Save the sheet as 'CSV UTF-8'.")
     # Only the delimiter is taken from the guess, which would read a Windows path's backslashes as escapes.
     sample = "\n".join(text.replace("\\", "/").splitlines()[:_SNIFFED_LINES])
     dialect = Detector().detect(sample, delimiters=_DELIMITERS) if sample.strip() else None
@@ -92,9 +105,9 @@ def _split_header(rows: list[_Row]) -> tuple[_Row | None, list[_Row]]:
     for index, row in enumerate(rows):
         if _named(row, _PATH_HEADER) and _named(row, _LABEL_HEADER):
             return row, rows[index + 1 :]
-        if any(map(_names_image, row.cells)) and sum(map(bool, row.cells)) > 1:
+        if any(map(_names_image, row.cells)) and row.is_record:
             above = rows[index - 1] if index else None
-            if above and sum(map(bool, above.cells)) > 1:
+            if above and above.is_record:
                 return above, rows[index:]
             return None, rows
     return None, []
@@ -104,7 +117,7 @@ def _columns(
     file: Path, header: _Row | None, rows: list[_Row], locate: Callable[[str], Path]
 ) -> tuple[int, int]:
     """Which columns hold the path and the label: by the header, then by what the cells hold."""
-    sample = [row for row in rows if sum(map(bool, row.cells)) > 1][:_SNIFFED_LINES]
+    sample = [row for row in rows if row.is_record][:_SNIFFED_LINES] or rows
     filled = sorted({column for row in sample for column, cell in enumerate(row.cells) if cell})
 
     def narrowed(columns: list[int], test: Callable[[str], bool]) -> list[int]:
@@ -117,8 +130,8 @@ def _columns(
         labels = narrowed(labels, lambda cell: not cell.isdigit())
     if len(paths) != 1 or len(labels) != 1:
         raise InvalidData(
-            f"{file}: cannot tell the path and the label among the columns {listed((header or rows[0]).cells)}. "
-            "Name one column 'path' and one 'label'."
+            f"{file}: cannot tell the path and the label among {listed((header or rows[0]).cells)}. "
+            "It needs one column named 'path' and one named 'label'."
         )
     return paths[0], labels[0]
 

@@ -52,17 +52,19 @@ class Preprocess:
     def _framed(self, image: Image.Image, full_width: int, full_height: int) -> Pixels:
         height, width = self.size
         scaled_width, scaled_height = self._scaled(full_width, full_height)
-        left, right, kept_width = _centre(image.width, scaled_width, width)
-        top, bottom, kept_height = _centre(image.height, scaled_height, height)
-        # Only the part that the crop keeps is resized: all of a 1 x 20,000 image would take 4 GB.
-        kept = image.resize(
-            (kept_width, kept_height), _FILTERS[self.interpolation], (left, top, right, bottom)
+        # Only what the crop keeps is resized: all of a 1 x 20,000 image would take 4 GB. An ordinary portrait
+        # keeps its rows until afterwards, as dropping them changes the order of Pillow's two passes.
+        left, right, columns = _centre(image.width, scaled_width, width)
+        top, bottom, rows = _centre(
+            image.height, scaled_height, scaled_height if scaled_height <= 3 * height else height
         )
-        if kept.size != (width, height):
+        resized = image.resize((columns, rows), _FILTERS[self.interpolation], (left, top, right, bottom))
+        if resized.size != (width, height):
             page = Image.new("RGB", (width, height), (self.fill_color,) * 3)
-            page.paste(kept, ((width - kept_width) // 2, (height - kept_height) // 2))
-            kept = page
-        return np.array(kept)
+            above = (height - rows) // 2 if rows < height else -round((rows - height) / 2)
+            page.paste(resized, ((width - columns) // 2, above))
+            resized = page
+        return np.array(resized)
 
     def _scaled(self, width: int, height: int) -> tuple[int, int]:
         """The width and height before cropping or padding, rounded as open_clip does."""
