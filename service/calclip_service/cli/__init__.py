@@ -5,6 +5,7 @@ import sys
 import typer
 
 from calclip.errors import CalclipError
+from calclip_service.cli.evaluate import evaluate
 from calclip_service.cli.serve import serve
 from calclip_service.cli.train import calibrate, train
 
@@ -18,6 +19,7 @@ app = typer.Typer(
 app.command()(serve)
 app.command()(train)
 app.command()(calibrate)
+app.command()(evaluate)
 
 
 def main() -> None:
