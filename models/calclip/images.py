@@ -4,6 +4,7 @@ import binascii
 import io
 import os
 import re
+import struct
 import warnings
 from base64 import b64decode
 from collections.abc import Iterator
@@ -33,6 +34,7 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "AVIF", "HEIF")  # JPEG's deco
 _FORMAT_NAMES = "JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF or HEIC"
 _LIMIT = f"the limit of {MAX_PIXELS:,} pixels and {MAX_SIDE:,} a side. Scale it down."
 _HEADROOM = 2  # a reduced JPEG keeps this many pixels for each one wanted, so the resize still sets the look
+_HEIF_BOXES = 100  # a photo has a handful at the top level
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -68,6 +70,8 @@ def open_image(source: ImageSource) -> Image.Image:
         with _decoder_failures():
             file = io.BytesIO(data)
             image = _FirstFrameGif(file) if data.startswith(b"GIF8") else Image.open(file, formats=_FORMATS)
+            if image.format == "HEIF":
+                _check_whole_heif(data)
     width, height = image.size
     if width < 1 or height < 1:
         raise InvalidImage(f"The image has no pixels ({width} x {height}). Export it again.")
@@ -116,6 +120,21 @@ def from_base64(text: str) -> bytes:
         raise InvalidImage(
             "The image is not valid base64. Send the file's bytes as base64 or a data URL, not its name."
         ) from error
+
+
+def _check_whole_heif(data: bytes) -> None:
+    """Phones store a photo in tiles, and libheif leaves those past the end of the file blank."""
+    start = 0
+    for _ in range(_HEIF_BOXES):
+        if start + 16 > len(data):
+            return
+        size, kind, long_size = struct.unpack_from(">I4sQ", data, start)
+        size = long_size if size == 1 else size
+        if size < 8:  # the last box, of no stated size
+            return
+        start += size
+        if kind == b"mdat" and start > len(data):
+            raise EOFError(f"{start - len(data):,} bytes are missing")
 
 
 def _reduced(image: Image.Image, side: int) -> Image.Image:

@@ -254,6 +254,14 @@ def test_a_truncated_file_is_refused(name, share):
             upright_rgb(open_image(data[: int(len(data) * share)]), at_least)
 
 
+def test_a_truncated_heic_in_tiles_is_refused():
+    noise = np.random.default_rng(1).integers(0, 256, (256, 256, 3), dtype=np.uint8)
+    data = saved(noise, "HEIF", tile_size=64)
+    assert b"grid" in data and read(data).shape == noise.shape
+    with pytest.raises(InvalidImage, match="bytes are missing"):
+        read(data[: len(data) // 2])
+
+
 @pytest.mark.parametrize("name", FORMATS)
 def test_a_mutated_file_gives_a_picture_or_a_refusal(name):
     original, rng, refused = sample(name, exif=exif(6), icc_profile=SBGR), random.Random(name), 0
