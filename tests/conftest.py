@@ -59,3 +59,8 @@ def probe(tiny, colours, adapters_folder):
     """A linear probe on the tiny backbone, saved as `adapters_folder / "colours"`."""
     adapter = train_adapter(tiny, colours, Recipe(method="linear-probe", epochs=50))
     return save_adapter(adapter, adapters_folder / "colours")
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"

@@ -1,7 +1,6 @@
 """A resident, frozen CLIP model: pixels and class names in, float32 embeddings on the CPU out."""
 
 import itertools
-import os
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -15,7 +14,7 @@ from torch import Tensor
 
 from calclip.checkpoints import Checkpoint, open_checkpoint, weights_digest
 from calclip.choices import DEFAULT_BACKBONE, Precision
-from calclip.devices import resolve_devices, resolve_precision
+from calclip.devices import resolve_devices, resolve_precision, usable_cores
 from calclip.names import DEFAULT_TEMPLATES, check_classes
 from calclip.pixels import Pixels, Preprocess
 from calclip.tokens import Tokenizer
@@ -52,11 +51,12 @@ class Backbone:
         self._runners = itertools.cycle(runners)
         self.batch_size = LADDER[-1] if cuda else CPU_BATCH
         self.lanes = 2 * len(devices) if cuda else 1  # batches worth having in flight at once
-        self.feeders = min(32, os.cpu_count() or 1) if cuda else 2  # threads that keep those lanes full
+        self.feeders = min(32, usable_cores()) if cuda else 2  # threads that keep those lanes full
         self._lanes = threading.Semaphore(self.lanes)
 
         del model.visual
         self.text = text_tower(model, Placement(devices[0]))
+        self.size: int = self.text(self.tokenizer([""])).shape[1]  # of an embedding
         self._prompts: LRUCache[bytes, NDArray[np.float32]] = LRUCache(CACHED_PROMPTS)
         self._lock = threading.Lock()
 
@@ -109,4 +109,5 @@ def load_backbone(
     """Load an open_clip `architecture/tag`, `hf-hub:owner/name` or local folder."""
     devices = resolve_devices(device)
     precision = resolve_precision(precision, devices[0])
+    torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
     return Backbone(open_checkpoint(name), devices, precision)

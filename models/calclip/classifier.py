@@ -56,6 +56,10 @@ class Classifier:
         fits = own and not query.tuning and self.calibration == "sals-fitted"
         self._fit = adapter.card.calibration if adapter and fits else None
         self.fitted = self._fit is not None
+        self.own_classes = own
+        # The configuration that an adapter's reference describes; for zero-shot, any classes without tuning.
+        whole = fits and len(self.classes) == len(self._task.classes)
+        self.default = whole or self.calibration == ZERO_SHOT
 
     def logits(self, batch: Embedded) -> Logits:
         """`batch` holds each image's `views` in turn."""
@@ -84,7 +88,7 @@ class Classifier:
         self, probabilities: np.ndarray, ranges: list[float], familiar: float | None
     ) -> Prediction | InferenceFailed:
         if not np.isfinite(probabilities).all():
-            return InferenceFailed("The model gave no finite score for this image. Try --precision fp32.")
+            return InferenceFailed()
         zero_shot, raw, served = probabilities
         chosen = unfamiliar = None
         if self._fit and familiar is not None:

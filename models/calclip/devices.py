@@ -2,10 +2,16 @@
 
 import re
 
+import joblib
 import torch
 
 from calclip.choices import Precision
 from calclip.errors import BackboneError
+
+
+def usable_cores() -> int:
+    """The cores that this process may use. Unlike PyTorch's count, it heeds a container's CPU limit."""
+    return int(joblib.cpu_count())
 
 
 def resolve_devices(device: str) -> list[torch.device]:

@@ -75,6 +75,18 @@ class Overloaded(Unavailable):
 class InferenceFailed(CalclipError):
     code = "inference_failed"
 
+    def __init__(
+        self, message: str = "The model gave no finite score for this image. Retry, or try fp32."
+    ) -> None:
+        super().__init__(message)
+
+
+class InternalError(CalclipError):
+    code = "internal_error"
+
+    def __init__(self, message: str = "The service failed on this request. Its log has the cause.") -> None:
+        super().__init__(message)
+
 
 class BackboneError(CalclipError):
     code = "backbone_error"

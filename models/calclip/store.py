@@ -12,6 +12,7 @@ from filelock import FileLock
 from pydantic import ValidationError
 
 from calclip.adapter import FORMAT, Adapter, Card
+from calclip.choices import ZERO_SHOT
 from calclip.errors import AdapterError
 from calclip.methods import METHODS
 
@@ -32,6 +33,10 @@ def _served_name(folder: Path) -> str:
 def check_destination(folder: PathLike) -> None:
     """Refuse a path that holds anything but an adapter."""
     folder = Path(folder)
+    if (name := _served_name(folder)).startswith(".") or name.partition(":")[0] == ZERO_SHOT:
+        raise AdapterError(
+            f"An adapter is served under its folder's name, and {name!r} cannot be. Choose another."
+        )
     if folder.exists() and not folder.is_dir():
         raise AdapterError(f"{folder} is a file, and an adapter is a folder. Choose another --out.")
     names = [path.name for path in folder.glob("[!.]*")]

@@ -1,6 +1,6 @@
 """pydantic checks what a caller passes; this turns its complaint into one line with a suggestion."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, TypeVar
 
@@ -11,9 +11,7 @@ from calclip.errors import InvalidInput, listed, suggestion
 T = TypeVar("T")
 
 
-@cache
-def _validator(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+_validator: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def validated(kind: type[T], values: Mapping[str, Any]) -> T:

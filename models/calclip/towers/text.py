@@ -1,8 +1,8 @@
 """Token ids [K, L] to raw float32 embeddings [K, D], returned on the CPU."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import torch
 from open_clip import CLIP
 from torch import Tensor, nn
 
+from calclip.interruption import stop_if_abandoned
 from calclip.towers.blocks import Norm, Transformer, is_plain, overwrite
 from calclip.towers.dense import Placement
 
@@ -21,8 +22,11 @@ class StockTextTower:
         self._model, self._device = model.to(placement.device), placement.device
 
     def __call__(self, ids: Tensor) -> Tensor:
-        encode = self._model.encode_text
-        return torch.cat([encode(part.to(self._device), normalize=False).cpu() for part in ids.split(32)])
+        embeddings = []
+        for part in ids.split(32):
+            stop_if_abandoned()
+            embeddings.append(self._model.encode_text(part.to(self._device), normalize=False).cpu())
+        return torch.cat(embeddings)
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,8 @@ def grow_trees(prompts: Sequence[list[int]], size: int, device: torch.device) ->
     ids: list[int] = []
     paths: list[list[int]] = []
     for index, prompt in enumerate(prompts):
-        shared = len(os.path.commonprefix([prompt, prompts[index - 1]])) if paths else 0
+        pairs = zip(prompt, prompts[index - 1] if paths else [], strict=False)
+        shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
         start = paths[-1][:shared] if paths else []
         paths.append(start + list(range(len(ids), len(ids) + len(prompt) - shared)))
         ids += prompt[shared:]
@@ -85,6 +90,7 @@ class CausalTextTower:
         """
         embeddings = []
         for tree in trees:
+            stop_if_abandoned()
             x = self._vocabulary[tree.ids][None]
             if contexts is not None:
                 x = overwrite(x.expand(len(contexts), -1, -1), contexts, 1)

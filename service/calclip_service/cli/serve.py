@@ -19,7 +19,9 @@ def serve(
     workers: Annotated[
         int | None, Option(help="Processes that parse and decode. Default: by device.")
     ] = None,
-    queue_length: Annotated[int | None, Option(help="Images that may wait. Default: by device.")] = None,
+    queue_length: Annotated[
+        int | None, Option(help="Images that may wait in each worker. Default: 256.")
+    ] = None,
 ) -> None:
     """Serve the HTTP API and the web page.
 

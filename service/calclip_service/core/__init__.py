@@ -1,0 +1,1 @@
+"""The stateful half of a replica: models, batches, metrics and feedback."""

@@ -1,0 +1,164 @@
+"""The models being served: the resident backbones, and the adapters folder as it is now."""
+
+import logging
+import time
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from calclip.adapter import Adapter
+from calclip.backbone import Backbone, load_backbone
+from calclip.choices import ZERO_SHOT
+from calclip.classifier import Classifier
+from calclip.errors import AdapterError, CalclipError, Unavailable, UnknownModel, listed, suggestion
+from calclip.methods import METHODS
+from calclip.prediction import Query
+from calclip.store import CARD, load_adapter
+from calclip.task import Embedded
+from calclip_service.ids import digest
+from calclip_service.protocol import ModelInfo
+from calclip_service.settings import Settings
+
+log = logging.getLogger(__name__)
+
+RETIRED_SECONDS = 600  # how long requests that began on a replaced version have to finish
+RETRY_SECONDS = 60  # an adapter may fail for a passing reason, such as its backbone's download
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    name: str
+    version: str
+    backbone: Backbone
+    adapter: Adapter | None = None
+    classifier: Classifier | None = None  # for an adapter's default query
+
+    @cached_property
+    def class_list(self) -> str:
+        return digest(self.adapter.card.classes) if self.adapter else ""
+
+    def info(self) -> ModelInfo:
+        card = self.adapter and self.adapter.card
+        method = card.recipe.method if card else ZERO_SHOT
+        return ModelInfo(
+            name=self.name,
+            version=self.version,
+            backbone=self.backbone.alias,
+            method=method,
+            classes=card.classes if card else None,
+            templates=card.recipe.templates if card else None,
+            unseen_classes=METHODS[method].unseen_classes,
+            fitted=bool(card and card.calibration),
+            accuracy=card.reference.accuracy if card and card.reference else None,
+            ece=card.reference.ece if card and card.reference else None,
+        )
+
+
+@dataclass(frozen=True)
+class Folder:
+    """What came of the last look at one adapter folder."""
+
+    stamp: object
+    entry: Entry | None  # after a damaged update, still the version before it
+    problem: str | None = None
+    read: float = field(default_factory=time.monotonic)
+
+
+class Catalog:
+    """One thread loads and refreshes. Readers take no lock, as each dict is replaced whole."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._backbones: dict[str, Backbone] = {}  # by digest
+        self._folders: dict[str, Folder] = {}
+        self._plain: dict[str, Entry] = {}
+        self._versions: dict[tuple[str, str], tuple[Entry, float]] = {}  # with when each was last current
+        self.entries: dict[str, Entry] = {}
+
+    @property
+    def damaged(self) -> int:
+        return sum(folder.problem is not None for folder in self._folders.values())
+
+    def load(self) -> None:
+        for name in dict.fromkeys(self._settings.backbone):
+            self._keep(self._open(name))
+        self.refresh()
+
+    def find(self, name: str) -> Entry:
+        """A model by name. Names are only ever looked up, never opened."""
+        if name in self.entries:
+            return self.entries[name]
+        kind, _, alias = name.partition(":")
+        for entry in self._plain.values() if kind == ZERO_SHOT else ():
+            if alias in (entry.backbone.alias, entry.backbone.alias.partition("/")[0]):
+                return entry
+        raise UnknownModel(f"There is no model {listed([name])}. {suggestion(name, self.entries)}")
+
+    def version(self, name: str, version: str) -> Entry:
+        if not (found := self._versions.get((name, version))):
+            raise Unavailable(f"Model {name!r} changed while this request waited. Send it again.")
+        return found[0]
+
+    def refresh(self) -> None:
+        """Polling, unlike file events, also works on network and Docker Desktop mounts."""
+        paths = sorted(card.parent for card in self._settings.adapters.glob(f"[!.]*/{CARD}"))
+        self._folders = {path.name: self._look_at(path) for path in paths}
+        entries = self._plain | {name: folder.entry for name, folder in self._folders.items() if folder.entry}
+        for name in self.entries.keys() - entries.keys():
+            log.info("Removed adapter %r", name)
+        now = time.monotonic()
+        recent = {key: found for key, found in self._versions.items() if now - found[1] < RETIRED_SECONDS}
+        self._versions = recent | {(entry.name, entry.version): (entry, now) for entry in entries.values()}
+        self.entries = entries
+
+    def _look_at(self, path: Path) -> Folder:
+        last = self._folders.get(path.name, Folder(None, None))
+        stamp = None
+        try:
+            stamp = {
+                (file.name, (s := file.stat()).st_ino, s.st_size, s.st_ctime_ns)
+                for file in path.glob("[!.]*")
+            }
+            if stamp == last.stamp and (not last.problem or time.monotonic() - last.read < RETRY_SECONDS):
+                return last
+            entry = self._entry(load_adapter(path))
+        except Exception as error:  # whatever is wrong with one adapter, the others serve
+            problem = str(error) if isinstance(error, CalclipError) else repr(error)
+            if problem != last.problem:
+                log.error("Skipped adapter %r: %s", path.name, problem)
+            return Folder(stamp, last.entry, problem)
+        if last.entry and last.entry.version == entry.version:
+            return Folder(stamp, last.entry)
+        log.info("Serving adapter %r, version %s", entry.name, entry.version)
+        return Folder(stamp, entry)
+
+    def _entry(self, adapter: Adapter) -> Entry:
+        if adapter.name.partition(":")[0] == ZERO_SHOT:
+            raise AdapterError("That name belongs to the plain backbone. Rename the folder.")
+        card = adapter.card
+        named = next((known for known in self._backbones.values() if known.name == card.backbone), None)
+        backbone = self._backbones.get(card.backbone_digest) or named or self._open(card.backbone)
+        classifier = Classifier(backbone, adapter, Query())
+        blank = np.zeros((1, *backbone.preprocess.size, 3), dtype=np.uint8)
+        (trial,) = classifier.predict(Embedded(torch.ones(1, backbone.size), lambda: blank))
+        if isinstance(trial, CalclipError):
+            raise AdapterError("Its weights give no finite scores. Train it again.")
+        self._keep(backbone)
+        return Entry(adapter.name, adapter.version, backbone, adapter, classifier)
+
+    def _open(self, name: str) -> Backbone:
+        log.info("Loading backbone %s", name)
+        backbone = load_backbone(name, self._settings.device, self._settings.precision)
+        backbone.warm_up()
+        return backbone
+
+    def _keep(self, backbone: Backbone) -> None:
+        if self._backbones.setdefault(backbone.digest, backbone) is not backbone:
+            return
+        if not any(entry.backbone is backbone for entry in self._plain.values()):
+            name = f"{ZERO_SHOT}:{backbone.alias}" if self._plain else ZERO_SHOT
+            name += f"@{backbone.digest[:8]}" if name in self._plain else ""  # two folders of one name
+            self._plain = self._plain | {name: Entry(name, backbone.digest[:8], backbone)}

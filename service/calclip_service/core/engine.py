@@ -1,0 +1,147 @@
+"""The queue and the shared image pass. Requests with any classes and adapters ride in one batch."""
+
+import itertools
+import logging
+import threading
+import time
+from collections import deque
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from calclip.backbone import Backbone
+from calclip.classifier import Classifier
+from calclip.errors import InferenceFailed
+from calclip.pixels import Pixels
+from calclip.prediction import Prediction
+from calclip.task import Embedded
+from calclip_service.core.metrics import Metrics
+from calclip_service.watchdog import Watchdog
+
+log = logging.getLogger(__name__)
+
+HUNG_SECONDS = 120
+BROKEN_AFTER = 16  # images in a row; no picture can make a tower raise, so the device is at fault
+
+Results = list[Prediction | InferenceFailed]
+
+
+@dataclass(eq=False)
+class Job:
+    """At most one batch of pixels. A costly classifier gets its features back, to score them elsewhere."""
+
+    classifier: Classifier
+    pixels: Pixels
+    result: Future[Results | Tensor] = field(default_factory=Future)
+    queued: float = field(default_factory=time.perf_counter)
+
+
+class Engine:
+    """The queue needs no bound of its own: the fronts admit only so many images."""
+
+    def __init__(self, metrics: Metrics) -> None:
+        self.watchdog = Watchdog(HUNG_SECONDS)
+        self._metrics = metrics
+        self._queue: deque[Job] = deque()
+        self._changed = threading.Condition()
+        self._threads: list[threading.Thread] = []
+        self._stopped = False
+        self._failures = 0
+
+    def start(self, lanes: int) -> None:
+        self._threads = [
+            threading.Thread(target=self._serve, name="engine", daemon=True) for _ in range(lanes)
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def stop(self) -> None:
+        with self._changed:
+            self._stopped = True
+            self._changed.notify_all()
+        for thread in self._threads:
+            thread.join(timeout=10)
+
+    def fault(self) -> str | None:
+        if not all(thread.is_alive() for thread in self._threads):
+            return "An inference thread has died"
+        if self._failures >= BROKEN_AFTER:
+            return f"The last {self._failures} images all failed on the device"
+        return self.watchdog.fault()
+
+    def submit(self, job: Job) -> Future[Results | Tensor]:
+        with self._changed:
+            self._queue.append(job)
+            self._metrics.queued_images.inc(len(job.pixels))
+            self._changed.notify()
+        return job.result
+
+    def _serve(self) -> None:
+        while not self._stopped:
+            if jobs := self._next_batch():
+                with self.watchdog.watching("An image batch"):
+                    self._run(jobs)
+
+    def _next_batch(self) -> list[Job]:
+        """Whatever waits now for the oldest job's backbone. No timer: batches form while the device is busy."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._queue or self._stopped)
+            if self._stopped:
+                return []
+            backbone = self._queue[0].classifier.backbone
+            room, batch, passed = backbone.batch_size, [], []
+            while self._queue and room:
+                job = self._queue.popleft()
+                if job.classifier.backbone is not backbone or len(job.pixels) > room:
+                    passed.append(job)
+                    continue
+                self._metrics.queued_images.dec(len(job.pixels))
+                if job.result.set_running_or_notify_cancel():  # false once its client has left
+                    batch.append(job)
+                    room -= len(job.pixels)
+            self._queue.extendleft(reversed(passed))
+            return batch
+
+    def _run(self, jobs: list[Job]) -> None:
+        start = time.perf_counter()
+        groups: dict[Classifier, list[Job]] = {}
+        for job in jobs:
+            groups.setdefault(job.classifier, []).append(job)
+            self._metrics.stage("queue", start - job.queued)
+        pixels = np.concatenate([job.pixels for job in itertools.chain(*groups.values())])
+        features = self._embed(jobs[0].classifier.backbone, pixels)
+        embedded = time.perf_counter()
+        sizes = [sum(len(job.pixels) for job in group) for group in groups.values()]
+        for group, part in zip(groups.values(), features.split(sizes), strict=True):
+            self._finish(group, part)
+        self._metrics.batch_images.observe(len(pixels))
+        self._metrics.stage("embed", embedded - start)
+        self._metrics.stage("score", time.perf_counter() - embedded)
+
+    def _embed(self, backbone: Backbone, pixels: Pixels) -> Tensor:
+        """A batch that fails, say for want of memory, is halved. An image that fails alone gets NaN."""
+        try:
+            features = backbone.embed(pixels)
+            self._failures = 0
+            return features
+        except Exception as error:
+            log.error("A batch of %d failed: %r", len(pixels), error)
+        if len(pixels) > 1:
+            return torch.cat([self._embed(backbone, half) for half in np.array_split(pixels, 2)])
+        self._failures += 1
+        return torch.full((1, backbone.size), torch.nan)
+
+    def _finish(self, group: list[Job], features: Tensor) -> None:
+        classifier = group[0].classifier
+        try:
+            batch = Embedded(features, lambda: np.concatenate([job.pixels for job in group]))
+            results = features if classifier.costly else classifier.predict(batch)
+        except Exception:
+            log.exception("Scoring failed")
+            results = [InferenceFailed()] * len(features)
+        start = 0
+        for job in group:
+            job.result.set_result(results[start : (start := start + len(job.pixels))])

@@ -1,0 +1,154 @@
+"""The core itself: the one owner of a replica's state. Its methods run on one event loop."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from weakref import WeakValueDictionary
+
+import torch
+from cachetools import LRUCache
+from torch import Tensor
+
+from calclip.classifier import Classifier
+from calclip.errors import CalclipError, InferenceFailed, Unavailable
+from calclip.limits import MAX_CLASSES
+from calclip.pixels import Pixels
+from calclip.prediction import Prediction, Query
+from calclip.task import Embedded
+from calclip_service.core.aside import Aside
+from calclip_service.core.catalog import Catalog, Entry
+from calclip_service.core.engine import Engine, Job
+from calclip_service.core.feedback import Feedback
+from calclip_service.core.metrics import Metrics
+from calclip_service.ids import Claim
+from calclip_service.protocol import Exchange, ModelInfo, Plan, Status
+from calclip_service.settings import Settings
+from calclip_service.watchdog import Watchdog
+
+log = logging.getLogger(__name__)
+
+REFRESH_SECONDS = 1.0
+LARGEST_CHUNK = 32
+CACHED_CLASSES = 4 * MAX_CLASSES
+HUNG_ASIDE_SECONDS = 1800  # the largest class list takes minutes on a CPU
+
+Key = tuple[str, str, Query]
+
+
+class LocalCore:
+    def __init__(self, settings: Settings) -> None:
+        self.catalog = Catalog(settings)
+        self.metrics = Metrics()
+        self.engine = Engine(self.metrics)
+        self._feedback = Feedback(self.catalog, self.metrics)
+        watchdog = Watchdog(HUNG_ASIDE_SECONDS)
+        self._prepare = Aside(
+            "Encoding class names", 4, watchdog
+        )  # several, so that a long list blocks no short one
+        self._score = Aside("Scoring with learned prompts", 1, watchdog)
+        self._tune = Aside("Test-time tuning", 1, watchdog)
+        self._load = Aside("Loading a model", 1, Watchdog(float("inf")))
+        self.faults: list[Callable[[], str | None]] = [self.engine.fault, watchdog.fault]
+        self._classifiers: LRUCache[Key, Classifier] = LRUCache(CACHED_CLASSES, _cost)
+        self._preparing: WeakValueDictionary[Key, asyncio.Lock] = WeakValueDictionary()
+        self._ready = False
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator["LocalCore"]:
+        """Load and warm the models, and follow the adapters folder until the block ends."""
+        await self._load(self.catalog.load)
+        self.metrics.follow(self.catalog.entries.values(), self.catalog.damaged)
+        self.engine.start(max(entry.backbone.lanes for entry in self.catalog.entries.values()))
+        following = asyncio.create_task(self._follow())
+        self._ready = True
+        try:
+            yield self
+        finally:
+            self._ready = False
+            following.cancel()
+            self.engine.stop()
+
+    async def _follow(self) -> None:
+        while True:
+            await asyncio.sleep(REFRESH_SECONDS)
+            try:
+                await self._load(self.catalog.refresh)
+                self.metrics.follow(self.catalog.entries.values(), self.catalog.damaged)
+            except Exception:
+                log.exception("Cannot read the adapters folder")
+
+    async def plan(self, model: str, query: Query) -> Plan:
+        self._require_ready()
+        entry = self.catalog.find(model)
+        if not (entry.classifier and query == Query()):
+            self.metrics.cache_lookup(hit=(entry.name, entry.version, query) in self._classifiers)
+        classifier = await self._classifier(entry, query)
+        return Plan(
+            model=entry.name,
+            version=entry.version,
+            query=query,
+            preprocess=entry.backbone.preprocess,
+            chunk=1 if query.tuning else min(LARGEST_CHUNK, entry.backbone.batch_size),
+            classes=len(classifier.classes),
+            default=classifier.default,
+            class_list=entry.class_list if classifier.own_classes else "",
+        )
+
+    async def classify(self, plan: Plan, pixels: Pixels) -> list[Prediction | CalclipError]:
+        entry = self.catalog.version(plan.model, plan.version)
+        classifier = await self._classifier(entry, plan.query)
+        # One piece at a time, so that others get their turn between the 64 views of a tuned image.
+        step = entry.backbone.batch_size
+        jobs = (Job(classifier, pixels[start : start + step]) for start in range(0, len(pixels), step))
+        parts = [await asyncio.wrap_future(self.engine.submit(job)) for job in jobs]
+        results: list[Prediction | CalclipError] = []
+        if features := [part for part in parts if isinstance(part, Tensor)]:
+            aside = self._tune if plan.query.tuning else self._score
+            try:
+                results += await aside(lambda: classifier.predict(Embedded(torch.cat(features), pixels.copy)))
+            except Exception:
+                log.exception("Scoring failed")
+                results += [InferenceFailed()] * (len(pixels) // len(classifier.views))
+        else:
+            results += [result for part in parts for result in part]
+        self.metrics.predicted(entry, plan, [result for result in results if isinstance(result, Prediction)])
+        return results
+
+    async def _classifier(self, entry: Entry, query: Query) -> Classifier:
+        if entry.classifier and query == Query():
+            return entry.classifier
+        key = entry.name, entry.version, query
+        if cached := self._classifiers.get(key):
+            return cached
+        async with self._preparing.setdefault(key, asyncio.Lock()):  # equal requests share one text pass
+            if key not in self._classifiers:
+                with self.metrics.timing("text"):
+                    made = await self._prepare(lambda: Classifier(entry.backbone, entry.adapter, query))
+                self._classifiers[key] = made
+            return self._classifiers[key]
+
+    async def feedback(self, labels: list[tuple[Claim, str]]) -> int:
+        self._require_ready()
+        return self._feedback.count(labels)
+
+    async def models(self) -> list[ModelInfo]:
+        self._require_ready()
+        return [entry.info() for entry in self.catalog.entries.values()]
+
+    async def status(self) -> Status:
+        return Status(self._ready, next(filter(None, (fault() for fault in self.faults)), None))
+
+    async def exposition(self) -> bytes:
+        return await asyncio.to_thread(self.metrics.exposition)
+
+    def record(self, exchange: Exchange) -> None:
+        self.metrics.exchanged(exchange)
+
+    def _require_ready(self) -> None:
+        if not self._ready:
+            raise Unavailable("The models are still loading. Wait until /readyz answers 200.")
+
+
+def _cost(classifier: Classifier) -> int:
+    return max(32, len(classifier.classes))

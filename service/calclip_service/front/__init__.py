@@ -1,0 +1,1 @@
+"""The stateless half of a replica: parse, decode, reply. Nothing here imports torch."""

@@ -1,0 +1,103 @@
+"""A request's images on their way through: admit, decode off the event loop, hand to the core in chunks."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import TypeVar
+
+import numpy as np
+
+from calclip.errors import CalclipError, LimitExceeded, Unavailable
+from calclip.images import from_base64, open_image
+from calclip.pixels import Pixels
+from calclip.prediction import Prediction
+from calclip.views import CLEAN, TUNING_VIEWS, render
+from calclip_service.front import limits
+from calclip_service.front.budget import Budget
+from calclip_service.front.schemas import Options
+from calclip_service.protocol import Core, Exchange, Plan
+from calclip_service.watchdog import Watchdog
+
+T = TypeVar("T")
+
+DECODERS = 2  # one large image must not hold up the small ones; more cores are used by more processes
+CHUNKS_IN_FLIGHT = 2  # of one request: the next is decoded while the last is in a batch
+BYTES_A_PIXEL = 8  # the decoded image and one converted copy
+HUNG_SECONDS = 120
+
+
+class Pipeline:
+    def __init__(self, core: Core, queue: Budget) -> None:
+        self.watchdog = Watchdog(HUNG_SECONDS)
+        self._core, self._queue = core, queue
+        self._decoded = Budget(limits.DECODED_BYTES_IN_FLIGHT, "decoded bytes")
+        self._tuned = Budget(limits.TUNED_REQUESTS_IN_FLIGHT, "tuned requests")
+        self._decoders = ThreadPoolExecutor(DECODERS, "decode")
+
+    async def run(
+        self,
+        images: Sequence[bytes | str],
+        options: Options,
+        exchange: Exchange,
+        reply: Callable[[Plan, Prediction | CalclipError], T],
+    ) -> list[T]:
+        """`reply` of each image's result, in order. Bytes are an image file, and text is base64."""
+        with ExitStack() as held:
+            held.enter_context(self._queue.hold(1))
+            if options.tuning:
+                held.enter_context(self._tuned.hold(1))
+            plan = await self._core.plan(options.model, options.query())
+            _check_size(len(images), plan, options)
+            held.enter_context(self._queue.hold(min(len(images), CHUNKS_IN_FLIGHT * plan.chunk) - 1))
+            starts = range(0, len(images), plan.chunk)
+            pending, replies = iter(starts), dict[int, list[T]]()
+
+            async def feed() -> None:
+                for start in pending:
+                    results = await self._classify(images[start : start + plan.chunk], plan, exchange)
+                    replies[start] = [reply(plan, result) for result in results]
+
+            others = [asyncio.create_task(feed()) for _ in starts[1:CHUNKS_IN_FLIGHT]]
+            for task in others:
+                held.callback(task.cancel)
+            await feed()
+            await asyncio.gather(*others)
+            return [item for start in starts for item in replies[start]]
+
+    async def _classify(
+        self, images: Sequence[bytes | str], plan: Plan, exchange: Exchange
+    ) -> list[Prediction | CalclipError]:
+        start = time.perf_counter()
+        decoded = await asyncio.wrap_future(
+            self._decoders.submit(lambda: [self._decode(i, plan) for i in images])
+        )
+        exchange.seconds["decode"] = exchange.seconds.get("decode", 0) + time.perf_counter() - start
+        good = [item for item in decoded if not isinstance(item, CalclipError)]
+        results = iter(await self._core.classify(plan, np.concatenate(good)) if good else ())
+        return [item if isinstance(item, CalclipError) else next(results) for item in decoded]
+
+    def _decode(self, upload: bytes | str, plan: Plan) -> Pixels | CalclipError:
+        try:
+            with self.watchdog.watching("Decoding an image"):
+                image = open_image(upload if isinstance(upload, bytes) else from_base64(upload))
+                with self._decoded.hold(
+                    image.width * image.height * BYTES_A_PIXEL, limits.DECODE_WAIT_SECONDS
+                ):
+                    return render(image, TUNING_VIEWS if plan.query.tuning else (CLEAN,), plan.preprocess)
+        except Unavailable:
+            raise  # the whole request is worth sending again
+        except CalclipError as error:
+            return type(error)(str(error))  # without the traceback, which holds the decoded image
+
+
+def _check_size(images: int, plan: Plan, options: Options) -> None:
+    each = min(options.top_k or plan.classes, plan.classes) + 2 * plan.classes * options.explain
+    if images * each > limits.MAX_REPLY_PROBABILITIES:
+        raise LimitExceeded(
+            f"The reply would hold {images * each:,} probabilities, past the limit of "
+            f"{limits.MAX_REPLY_PROBABILITIES:,}. Set top_k, or send fewer images."
+        )
+    if options.tuning and images > limits.MAX_TUNED_IMAGES:
+        raise LimitExceeded(f"Tuning takes at most {limits.MAX_TUNED_IMAGES} images a request. Send fewer.")

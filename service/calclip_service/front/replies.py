@@ -1,0 +1,75 @@
+"""Predictions and errors as JSON. `schemas` documents these shapes; plain dicts are ten times quicker."""
+
+import secrets
+from typing import Any
+
+import orjson
+from starlette.responses import Response
+
+from calclip import errors
+from calclip.errors import CalclipError
+from calclip.prediction import Prediction, Probabilities, ranked
+from calclip_service.ids import Claim, PredictionIds, digest
+from calclip_service.protocol import Plan
+
+STATUSES: dict[type[CalclipError], int] = {
+    errors.Unauthorized: 401,
+    errors.UnknownModel: 404,
+    errors.TooLarge: 413,
+    errors.InvalidInput: 422,
+    errors.Unavailable: 503,
+    CalclipError: 500,
+}
+HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+
+class Json(Response):
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return orjson.dumps(content)
+
+
+def error_body(code: str, message: str) -> dict[str, Any]:
+    return {"error": {"code": code, "message": message}}
+
+
+def error_reply(error: CalclipError) -> Response:
+    status = next(status for kind, status in STATUSES.items() if isinstance(error, kind))
+    return Json(error_body(error.code, str(error)), status, HEADERS.get(status))
+
+
+def prediction_body(
+    plan: Plan, prediction: Prediction, ids: PredictionIds, top_k: int | None, explain: bool
+) -> dict[str, Any]:
+    def distribution(probabilities: Probabilities, whole: bool, top: int | None = None) -> dict[str, Any]:
+        order = ranked(prediction.classes, probabilities, top if whole else 1)
+        best: dict[str, Any] = {"label": order[0][0], "confidence": order[0][1]}
+        if whole:
+            best["probabilities"] = [{"label": label, "probability": value} for label, value in order]
+        return best
+
+    served = distribution(prediction.served, True, top_k)
+    claim = Claim(
+        model=plan.model,
+        version=plan.version,
+        calibration=prediction.calibration,
+        default=plan.default,
+        class_list=plan.class_list,
+        label=digest([served["label"]]),
+        confidence=served["confidence"],
+        nonce=secrets.token_urlsafe(9),
+    )
+    return {
+        "id": ids.sign(claim),
+        "model": plan.model,
+        "version": plan.version,
+        "calibration": prediction.calibration,
+        "fitted": prediction.fitted,
+        **served,
+        "zero_shot": distribution(prediction.zero_shot, explain),
+        **({"raw": distribution(prediction.raw, True)} if explain else {}),
+        "logit_range": prediction.logit_range,
+        "prediction_set": prediction.prediction_set,
+        "unfamiliar": prediction.unfamiliar,
+    }

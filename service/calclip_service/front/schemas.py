@@ -1,0 +1,136 @@
+"""The shapes of requests and replies. Requests are checked against them; OpenAPI is made from them."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, PositiveInt, WithJsonSchema
+
+from calclip.choices import ZERO_SHOT, CalibrationName, Tuning, TuningLoss
+from calclip.prediction import LogitRange, Query
+from calclip_service.protocol import ModelInfo
+
+# Bytes are a file's own, and text is base64. Strict, so that neither is ever taken for the other.
+Upload = Annotated[
+    Annotated[bytes, Field(strict=True)] | Annotated[str, Field(strict=True)],
+    WithJsonSchema({"type": "string", "description": "Base64 or a data URL."}),
+]
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC"
+
+
+class Options(BaseModel, extra="forbid"):
+    classes: list[str] | None = Field(
+        default=None, description="Two or more names. Default: an adapter's own.", examples=[["cat", "dog"]]
+    )
+    model: str = Field(
+        default=ZERO_SHOT, description="An adapter's name, zero-shot, or zero-shot:<backbone>."
+    )
+    calibration: CalibrationName | None = Field(
+        default=None, description="Default: sals-fitted for an adapter, sals with tuning."
+    )
+    templates: list[str] | None = Field(
+        default=None,
+        description="Prompts with {} for the name; several are ensembled. Default: a photo of a {}.",
+    )
+    tuning: Tuning | None = Field(default=None, description="Tune the prompt on this image first.")
+    tuning_loss: TuningLoss | None = Field(
+        default=None, description="A range constraint for the tuning step."
+    )
+    explain: bool = Field(default=False, description="Add the full zero-shot and raw distributions.")
+    top_k: PositiveInt | None = Field(
+        default=None, description="Shorten `probabilities`. Default: all classes."
+    )
+
+    def query(self) -> Query:
+        classes = None if self.classes is None else tuple(self.classes)
+        return Query(
+            classes, tuple(self.templates or ()) or None, self.calibration, self.tuning, self.tuning_loss
+        )
+
+
+class ClassifyRequest(
+    Options, json_schema_extra={"examples": [{"image": PIXEL, "classes": ["red", "blue"]}]}
+):
+    image: Upload
+
+
+class BatchRequest(
+    Options, json_schema_extra={"examples": [{"images": [PIXEL], "classes": ["red", "blue"]}]}
+):
+    images: list[Upload] = Field(min_length=1)
+
+
+class FeedbackItem(BaseModel, extra="forbid"):
+    id: str = Field(description="The `id` of a reply.")
+    label: str = Field(description="The image's true class.", examples=["cat"])
+
+
+class FeedbackReply(BaseModel):
+    counted: int
+    repeated: int
+
+
+class Probability(BaseModel):
+    label: str = Field(examples=["cat"])
+    probability: float = Field(examples=[0.93])
+
+
+class Distribution(BaseModel):
+    label: str = Field(examples=["cat"])
+    confidence: float = Field(examples=[0.93])
+    probabilities: list[Probability] | None = Field(default=None, description="With `explain`.")
+
+
+class ClassifyReply(BaseModel, extra="forbid"):
+    id: str = Field(description="For /feedback.")
+    model: str = Field(examples=["pets"])
+    version: str = Field(examples=["3f9c21ab"])
+    calibration: str = Field(description="What was really applied.", examples=["sals-fitted"])
+    fitted: bool = Field(description="Whether labelled data stands behind the confidence for these classes.")
+    label: str = Field(examples=["cat"])
+    confidence: float = Field(examples=[0.93])
+    probabilities: list[Probability] = Field(description="Highest first.")
+    zero_shot: Distribution
+    raw: Distribution | None = Field(
+        default=None, description="With `explain`: the model before calibration."
+    )
+    logit_range: LogitRange
+    prediction_set: list[str] | None = Field(description="Holds the true class at the adapter's coverage.")
+    unfamiliar: bool | None = Field(description="The image is unlike any that the adapter learned from.")
+
+
+class Problem(BaseModel):
+    code: str = Field(examples=["invalid_classes"])
+    message: str = Field(description="The cause and the remedy.")
+
+
+class ErrorReply(BaseModel):
+    error: Problem
+
+
+class BatchReply(BaseModel):
+    results: list[ClassifyReply | ErrorReply]
+
+
+class ModelsReply(BaseModel):
+    models: list[ModelInfo]
+
+
+def failures(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    return {status: {"model": ErrorReply} for status in (401, *statuses, 503)}
+
+
+def json_body(schema: dict[str, Any]) -> dict[str, Any]:
+    """OpenAPI for a route that parses its own body."""
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+
+
+def image_body(request: type[Options]) -> dict[str, Any]:
+    """OpenAPI for the three forms: multipart, JSON, and the image alone with the options in the query."""
+    options = Options.model_json_schema()["properties"]
+    file = {"type": "string", "format": "binary"}
+    image = {"type": "array", "items": file} if request is BatchRequest else file
+    form = {"type": "object", "required": ["image"], "properties": {"image": image, **options}}
+    content = {"multipart/form-data": form, "application/json": request.model_json_schema(), "image/*": file}
+    return {
+        "requestBody": {"required": True, "content": {kind: {"schema": s} for kind, s in content.items()}},
+        "parameters": [{"name": name, "in": "query", "schema": schema} for name, schema in options.items()],
+    }

@@ -1,0 +1,71 @@
+"""Prediction ids. One is signed and holds all that feedback needs, so no replica has to remember it."""
+
+import hashlib
+import secrets
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import orjson
+import platformdirs
+from filelock import FileLock
+from itsdangerous import BadData, SignatureExpired, TimestampSigner
+from itsdangerous.encoding import base64_decode, base64_encode
+
+from calclip.errors import InvalidId, listed
+from calclip.names import class_key
+from calclip_service.settings import Settings
+
+LIFETIME_DAYS = 30
+
+
+class Claim(NamedTuple):
+    """What a reply said. Labels are digests: an id is short whatever the names are."""
+
+    model: str
+    version: str
+    calibration: str
+    default: bool
+    class_list: str
+    label: str
+    confidence: float
+    nonce: str
+
+
+def digest(classes: Iterable[str]) -> str:
+    """Equal for the same classes, in any order, case and spacing."""
+    keys = sorted(class_key(name).replace(" ", "") for name in classes)
+    return hashlib.blake2s("\n".join(keys).encode(), digest_size=6).hexdigest()
+
+
+class PredictionIds:
+    def __init__(self, secret: str) -> None:
+        self._signer = TimestampSigner(secret, salt="calclip.prediction", digest_method=hashlib.sha256)
+
+    def sign(self, claim: Claim) -> str:
+        return self._signer.sign(base64_encode(orjson.dumps(tuple(claim)))).decode()
+
+    def verify(self, token: str) -> Claim:
+        try:
+            payload = self._signer.unsign(token, max_age=LIFETIME_DAYS * 86400)
+        except SignatureExpired:
+            raise InvalidId(
+                f"Id {listed([token])} is over {LIFETIME_DAYS} days old. Classify again."
+            ) from None
+        except BadData:
+            raise InvalidId(
+                f"Id {listed([token])} was not issued by this service. Send a reply's id unchanged, "
+                "and give every replica the same CALCLIP_SECRET."
+            ) from None
+        return Claim(*orjson.loads(base64_decode(payload)))
+
+
+def signing_secret(settings: Settings) -> str:
+    """CALCLIP_SECRET, or else one that is made once and kept in the user's state folder."""
+    if settings.secret:
+        return settings.secret.get_secret_value()
+    path = platformdirs.user_state_path("calclip", ensure_exists=True) / "secret"
+    with FileLock(path.with_suffix(".lock")):
+        path.touch(mode=0o600)
+        if not path.read_text().strip():
+            path.write_text(secrets.token_urlsafe(32))
+        return path.read_text().strip()

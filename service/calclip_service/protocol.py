@@ -1,0 +1,77 @@
+"""What passes between the two halves of a replica.
+
+A front parses, decodes and replies; it holds no state and no torch, so there can be one on every core.
+The one core owns the weights, the batches, the metrics and the memory of feedback.
+"""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from calclip.errors import CalclipError
+from calclip.pixels import Pixels, Preprocess
+from calclip.prediction import Prediction, Query
+from calclip_service.ids import Claim
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A checked query, tied to one version of a model so that a request never sees two."""
+
+    model: str
+    version: str
+    query: Query
+    preprocess: Preprocess
+    chunk: int  # images to hand over at once
+    classes: int
+    default: bool  # the model's default configuration, which its reference describes
+    class_list: str  # digest of the adapter's classes if only those are scored, or else empty
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    name: str
+    version: str
+    backbone: str
+    method: str
+    classes: tuple[str, ...] | None
+    templates: tuple[str, ...] | None
+    unseen_classes: bool
+    fitted: bool
+    accuracy: float | None
+    ece: float | None
+
+
+@dataclass(frozen=True)
+class Status:
+    ready: bool
+    fault: str | None
+
+
+@dataclass
+class Exchange:
+    """One HTTP request, as the metrics see it. No field holds a caller's text."""
+
+    route: str = "other"
+    status: int = 499  # until a reply starts: the client left
+    error: str | None = None
+    seconds: dict[str, float] = field(default_factory=dict)  # by stage
+    failed_images: list[str] = field(default_factory=list)  # error codes inside a batch reply
+
+
+class Core(Protocol):
+    async def plan(self, model: str, query: Query) -> Plan: ...
+
+    async def classify(self, plan: Plan, pixels: Pixels) -> list[Prediction | CalclipError]:
+        """Pixels [images x views, H, W, 3] -> one result an image. Cancelling drops the work."""
+
+    async def feedback(self, labels: list[tuple[Claim, str]]) -> int:
+        """Count true labels, all or none, and return how many were new."""
+
+    async def models(self) -> list[ModelInfo]: ...
+
+    async def status(self) -> Status: ...
+
+    async def exposition(self) -> bytes:
+        """The metrics, in Prometheus's text format."""
+
+    def record(self, exchange: Exchange) -> None: ...
