@@ -61,6 +61,7 @@ def _reframe(image: Image.Image, rng: np.random.Generator) -> Image.Image:
 _DETAIL: tuple[Corruption, ...] = (_pixelate, _noise, _jpeg)
 _TONE: tuple[Corruption, ...] = (_contrast, _solarise, _posterise)
 VIEWS = 3
+MIXED = 2  # the view that ranges from harmless to severe
 
 
 def corrupt(image: Image.Image, rng: np.random.Generator, index: int) -> Image.Image:

@@ -2,6 +2,13 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from calclip.correction import Calibration
+from calclip.held_out import HeldOut
+from calclip.measures import BINS, confidence_bin, ece
+from calclip.sals import logit_range
+
 
 @dataclass(frozen=True)
 class Reference:
@@ -19,3 +26,28 @@ class Reference:
     familiarity: float  # mean
     confidence_shares: tuple[float, ...]  # by measures.confidence_bin
     class_shares: tuple[float, ...]  # of the predicted labels
+    familiarity_deciles: tuple[float, ...] = ()  # the nine cuts between ten equal shares
+
+    @classmethod
+    def of(cls, held: HeldOut, calibration: Calibration) -> "Reference":
+        adapted, zero_shot, familiar = held.clean
+        count, classes = adapted.shape
+        confidence, predicted = calibration.correction.apply(*held.clean).softmax(dim=1).max(dim=1)
+        plain_confidence, plain = zero_shot.softmax(dim=1).max(dim=1)
+        correct, plain_correct = (predicted == held.labels).numpy(), (plain == held.labels).numpy()
+        bins = np.bincount(confidence_bin(confidence.numpy()) - 1, minlength=BINS)
+        return cls(
+            images=count,
+            accuracy=float(correct.mean()),
+            ece=ece(confidence.numpy(), correct),
+            zero_shot_accuracy=float(plain_correct.mean()),
+            zero_shot_ece=ece(plain_confidence.numpy(), plain_correct),
+            confidence=float(confidence.mean()),
+            range_ratio=float(logit_range(adapted).mean() / logit_range(zero_shot).mean()),
+            disagreement=float((predicted != plain).float().mean()),
+            unfamiliar=float((familiar < calibration.unfamiliar_below).float().mean()),
+            familiarity=float(familiar.mean()),
+            confidence_shares=tuple((bins / count).tolist()),
+            class_shares=tuple((predicted.bincount(minlength=classes) / count).tolist()),
+            familiarity_deciles=tuple(np.quantile(familiar.numpy(), np.arange(1, 10) / 10).tolist()),
+        )

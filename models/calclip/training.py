@@ -1,57 +1,65 @@
 """Train an adapter, or calibrate one again, from labelled images."""
 
-import math
-from dataclasses import dataclass, replace
+import logging
+from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from calclip import corruptions
 from calclip.adapter import Adapter, Card
 from calclip.backbone import Backbone
-from calclip.correction import PRIOR, Calibration
+from calclip.balance import class_weights, in_turns
 from calclip.datasets import Dataset
-from calclip.familiarity import familiarity
-from calclip.folds import folds
-from calclip.measures import BINS, confidence_bin, ece
+from calclip.errors import InvalidData, listed
+from calclip.fitting import fit_calibration
+from calclip.folds import copy_cosine, folds
+from calclip.held_out import HeldOut
 from calclip.methods import method_named
 from calclip.recipe import Recipe
 from calclip.reference import Reference
-from calclip.sals import logit_range
 from calclip.task import Support, Task, unit
 from calclip.views import CLEAN, View
 
+log = logging.getLogger(__name__)
 
-@dataclass(frozen=True)
-class HeldOut:
-    adapted: Tensor
-    zero_shot: Tensor
-    familiarity: Tensor
-    labels: Tensor
+FEWEST_HELD_OUT = 4
+FEWEST_FRESH = 10  # a 90% set needs nine, and fewer should not replace an earlier fit
 
 
 def training_views(recipe: Recipe) -> tuple[View, ...]:
-    crops = (View("crop", index, recipe.seed, recipe.crop_area) for index in range(recipe.crops))
-    return (CLEAN, View("corrupted", 0, recipe.seed), *crops)
+    crops = [View("crop", index, recipe.seed, recipe.crop_area) for index in range(recipe.crops)]
+    if "corrupted" in method_named(recipe.method).learns_from:
+        return (CLEAN, *(View("corrupted", index, recipe.seed) for index in range(corruptions.VIEWS)), *crops)
+    return (*_calibration_views(recipe), *crops)
 
 
 def train_adapter(backbone: Backbone, data: Dataset, recipe: Recipe) -> Adapter:
     method = method_named(recipe.method)
+    if len(data.classes) < 2:
+        raise InvalidData(
+            f"{data.name} has only the class {listed(data.classes)}. Add images of at least one other class."
+        )
     task = Task.of(backbone, data.classes, recipe.templates)
     method.check(task, recipe)
-    data = data.few_shot(recipe.shots, recipe.seed) if recipe.shots else data
+    data = _distinct(data.few_shot(recipe.shots, recipe.seed) if recipe.shots else data)
     support = Support.encode(backbone, data, task.classes, training_views(recipe))
-    parts = []
-    for held in folds(support, recipe.seed)[: 1 if method.costly_training else None]:
-        rest, test = support.images(~held), support.images(held).only(["clean"])
-        adapted = test.score(method.scorer(method.fit(task, rest, recipe), task))[:, 0]
-        features = test.row_features
-        parts.append(
-            (adapted, task.zero_shot(features), familiarity(features, unit(rest.features[:, 0])), test.labels)
+    support = support.images(in_turns(support.labels, recipe.seed))  # familiarity reads the first ones
+    known = unit(support.features[:, 0])
+
+    calibration = reference = None
+    masks = folds(support, recipe.seed)[: 1 if method.costly_training else None]
+    if masks and _enough(torch.cat([support.labels[mask] for mask in masks]), FEWEST_HELD_OUT):
+        scorers = (method.scorer(method.fit(task, support.images(~mask), recipe), task) for mask in masks)
+        held = HeldOut.join(
+            [
+                HeldOut.score(task, scorer, known[~mask], support.images(mask))
+                for mask, scorer in zip(masks, scorers, strict=True)
+            ]
         )
-    calibration, reference = (
-        _settle(HeldOut(*map(torch.cat, zip(*parts, strict=True))), recipe) if parts else (None, None)
-    )
+        foreseen = "corrupted" in method.learns_from
+        calibration = fit_calibration(held, class_weights(held.labels), recipe.coverage, foreseen=foreseen)
+        reference = Reference.of(held, calibration)
     card = Card(
         backbone=backbone.name,
         backbone_digest=backbone.digest,
@@ -60,44 +68,58 @@ def train_adapter(backbone: Backbone, data: Dataset, recipe: Recipe) -> Adapter:
         calibration=calibration,
         reference=reference,
     )
-    return Adapter(card, method.fit(task, support, recipe), task.prototypes, unit(support.features[:, 0]))
+    return Adapter(card, method.fit(task, support, recipe), task.prototypes, known)
 
 
 def calibrate_adapter(backbone: Backbone, adapter: Adapter, data: Dataset) -> Adapter:
+    """The same weights, with the calibration and reference of `data`, whose class mix is taken as it is."""
     task, recipe = adapter.task(backbone), adapter.card.recipe
-    test = Support.encode(backbone, data, task.classes)
-    adapted = test.score(method_named(recipe.method).scorer(adapter.weights, task))[:, 0]
-    features = test.row_features
-    held = HeldOut(adapted, task.zero_shot(features), familiarity(features, adapter.known), test.labels)
-    calibration, reference = _settle(held, recipe)
-    return replace(
-        adapter, card=adapter.card.model_copy(update={"calibration": calibration, "reference": reference})
-    )
+    data = _distinct(data)
+    _check_fresh(data, torch.tensor(data.labels(task.classes)), seen=0)
+    images = Support.encode(backbone, data, task.classes, _calibration_views(recipe))
+    seen = _seen(images, adapter.known)
+    _check_fresh(data, images.labels[~seen], int(seen.sum()))
+    if seen.any():
+        log.warning("Left out %d images that the adapter was trained on, or copies of them.", seen.sum())
+
+    scorer = method_named(recipe.method).scorer(adapter.weights, task)
+    held = HeldOut.score(task, scorer, adapter.known, images.images(~seen))
+    weights = torch.ones(len(held.labels), dtype=torch.float64)
+    calibration = fit_calibration(held, weights, recipe.coverage, foreseen=False)
+    update = {"calibration": calibration, "reference": Reference.of(held, calibration)}
+    return replace(adapter, card=adapter.card.model_copy(update=update))
 
 
-def _settle(held: HeldOut, recipe: Recipe) -> tuple[Calibration, Reference]:
-    served = PRIOR.apply(held.adapted, held.zero_shot, held.familiarity).softmax(dim=1)
-    count = len(held.labels)
-    right = served.gather(1, held.labels[:, None])[:, 0].sort(descending=True).values
-    rank = math.ceil((count + 1) * recipe.coverage)
-    cut = float(held.familiarity.quantile(0.02))
-    confidence, predicted = served.max(dim=1)
-    plain_confidence, plain = held.zero_shot.softmax(dim=1).max(dim=1)
-    return Calibration(
-        PRIOR, recipe.coverage, float(right[rank - 1]) if rank <= count else 0.0, cut
-    ), Reference(
-        images=count,
-        accuracy=float((predicted == held.labels).float().mean()),
-        ece=ece(confidence.numpy(), (predicted == held.labels).numpy()),
-        zero_shot_accuracy=float((plain == held.labels).float().mean()),
-        zero_shot_ece=ece(plain_confidence.numpy(), (plain == held.labels).numpy()),
-        confidence=float(confidence.mean()),
-        range_ratio=float(logit_range(held.adapted).mean() / logit_range(held.zero_shot).mean()),
-        disagreement=float((predicted != plain).float().mean()),
-        unfamiliar=float((held.familiarity < cut).float().mean()),
-        familiarity=float(held.familiarity.mean()),
-        confidence_shares=tuple(
-            (np.bincount(confidence_bin(confidence.numpy()) - 1, minlength=BINS) / count).tolist()
-        ),
-        class_shares=tuple((predicted.bincount(minlength=served.shape[1]) / count).tolist()),
-    )
+def _calibration_views(recipe: Recipe) -> tuple[View, ...]:
+    return CLEAN, View("corrupted", corruptions.MIXED, recipe.seed)
+
+
+def _distinct(data: Dataset) -> Dataset:
+    """Each file once, in an order that its name plays no part in."""
+    by_digest = {sample.digest: sample for sample in data.samples}
+    return replace(data, samples=tuple(by_digest[digest] for digest in sorted(by_digest)))
+
+
+def _enough(labels: Tensor, fewest: int) -> bool:
+    """One class alone would teach the correction that its label is always right."""
+    return len(labels) >= fewest and len(labels.unique()) > 1
+
+
+def _seen(images: Support, known: Tensor) -> Tensor:
+    """A mask [N] of the copies of support images, on which the adapter is far too often right."""
+    seen = torch.zeros(len(images), dtype=torch.bool)
+    for label in images.labels.unique():
+        chosen = images.labels == label
+        members = unit(images.features[chosen, 0])
+        nearest = torch.cat([(rows @ known.T).amax(dim=1) for rows in members.split(1024)])
+        seen[chosen] = nearest > copy_cosine(members)
+    return seen
+
+
+def _check_fresh(data: Dataset, labels: Tensor, seen: int) -> None:
+    if not _enough(labels, FEWEST_FRESH):
+        besides = f", besides {seen} that the adapter was trained on" if seen else ""
+        raise InvalidData(
+            f"{data.name} has {len(labels)} fresh images of {len(labels.unique())} classes{besides}. "
+            f"Give at least {FEWEST_FRESH} new images, of two or more classes."
+        )
