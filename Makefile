@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# `make test TESTS=` adds the tests that need other programs; .ci/run installs those.
+TESTS ?= not programs
 BIN := .venv/bin
 
 .PHONY: serve test install constraints
@@ -11,7 +13,7 @@ test: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/pytest
+	$(BIN)/pytest -m "$(TESTS)"
 
 install: .venv/.installed
 

@@ -1,7 +1,10 @@
 """Class names: how they are compared, and how they become prompts."""
 
+import csv
 import unicodedata
 from collections.abc import Sequence
+
+import orjson
 
 from calclip.errors import InvalidClasses, InvalidInput, LimitExceeded, listed
 from calclip.limits import MAX_CLASSES, MAX_PROMPTS, MAX_TEXT_CHARACTERS
@@ -22,6 +25,22 @@ def class_key(name: str) -> str:
 def prompt(template: str, name: str) -> str:
     # Not str.format: any other brace is the user's text.
     return template.replace("{}", spoken(name))
+
+
+def split_classes(text: str) -> list[str]:
+    """A class list in one string: a JSON array, or names between commas or on lines, quoted as in CSV."""
+    text = text.strip()
+    try:
+        if not (text.startswith("[") and text.endswith("]")):
+            return [
+                cell.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for cell in row
+            ]
+        names: list[str] = orjson.loads(text)
+        if all(isinstance(name, str) for name in names):
+            return names
+    except (orjson.JSONDecodeError, csv.Error):
+        pass
+    raise InvalidClasses(f'Cannot read the class list {listed([text])}. Write cat,dog or ["cat", "dog"].')
 
 
 def check_classes(classes: Sequence[str], templates: Sequence[str] = DEFAULT_TEMPLATES) -> None:

@@ -1,6 +1,5 @@
 """The three forms of a classify request, reduced to one set of fields."""
 
-import csv
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -10,8 +9,9 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
-from calclip.errors import InvalidClasses, InvalidInput, LimitExceeded, listed
+from calclip.errors import InvalidInput, LimitExceeded
 from calclip.limits import MAX_PROMPTS
+from calclip.names import split_classes
 from calclip.validation import validated
 from calclip_service.front.limits import MAX_BATCH_IMAGES, MAX_BODY_BYTES
 from calclip_service.front.schemas import BatchRequest, Options
@@ -87,16 +87,9 @@ def _grouped(pairs: Iterable[tuple[str, str | bytes]]) -> dict[str, Any]:
 
 
 def _split(name: str, text: str) -> Any:
-    """A lone field is a JSON array; failing that, one template, or classes between commas."""
-    text = text.strip()
-    if text.startswith("[") and text.endswith("]"):
-        with suppress(orjson.JSONDecodeError):
-            return orjson.loads(text)
-        if name == "classes":
-            raise InvalidClasses(f'{listed([text])} is not a JSON array. Write ["cat", "dog"] or cat,dog.')
-    if name == "templates":
-        return [text]
-    try:
-        return [cell.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for cell in row]
-    except csv.Error as error:
-        raise InvalidClasses(f"The class list cannot be read ({error}). Send a JSON array.") from None
+    if name == "classes":
+        return split_classes(text)
+    with suppress(orjson.JSONDecodeError):
+        if isinstance(templates := orjson.loads(text), list):
+            return templates
+    return [text]  # a template may hold commas
