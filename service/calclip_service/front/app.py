@@ -8,7 +8,9 @@ from starlette.exceptions import HTTPException
 from calclip_service.front.budget import Budget
 from calclip_service.front.classify import classify_routes
 from calclip_service.front.gate import Gate
+from calclip_service.front.hf import hf_routes
 from calclip_service.front.operations import operations_routes
+from calclip_service.front.page import page_routes
 from calclip_service.front.pipeline import Pipeline
 from calclip_service.front.replies import Json, error_body
 from calclip_service.ids import PredictionIds, signing_secret
@@ -27,6 +29,8 @@ def create_app(settings: Settings, core: Core) -> FastAPI:
     queue = Budget(settings.queue_length, "waiting images")
     pipeline = Pipeline(core, queue)
     app.include_router(classify_routes(core, pipeline, PredictionIds(signing_secret(settings))))
+    app.include_router(hf_routes(pipeline))
+    app.include_router(page_routes())
     app.include_router(operations_routes(core, pipeline.watchdog))
     api_key = settings.api_key.get_secret_value() if settings.api_key else None
     app.add_middleware(Gate, core=core, queue=queue, api_key=api_key)
