@@ -1,5 +1,6 @@
 """Two ways to run the service in a test: in this process, or as `calclip serve`."""
 
+import asyncio
 import os
 import re
 import subprocess
@@ -35,6 +36,13 @@ def wait_for(condition, seconds=120):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.05)
     return value
+
+
+async def until(condition, seconds=60):
+    """`wait_for` on an event loop."""
+    async with asyncio.timeout(seconds):
+        while not condition():  # noqa: ASYNC110
+            await asyncio.sleep(0.005)
 
 
 @dataclass

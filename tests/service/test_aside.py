@@ -1,0 +1,30 @@
+import asyncio
+import threading
+
+import pytest
+from tests.servers import until
+
+from calclip.errors import Unavailable
+from calclip_service.core.aside import Aside
+from calclip_service.watchdog import Watchdog
+
+
+@pytest.mark.anyio
+async def test_a_text_pass_stops_once_its_caller_has_left(tiny):
+    entered, left, outcomes = threading.Event(), threading.Event(), []
+
+    def work():
+        entered.set()
+        left.wait(60)
+        try:
+            outcomes.append(tiny.prototypes(["never", "seen before"]))
+        except Unavailable as error:
+            outcomes.append(error)
+
+    caller = asyncio.create_task(Aside("Text", 1, Watchdog(60))(work))
+    await until(entered.is_set)
+    caller.cancel()
+    await asyncio.wait([caller])
+    left.set()
+    await until(lambda: outcomes)
+    assert isinstance(outcomes[0], Unavailable)
