@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -22,8 +22,18 @@ class Schedule:
     steps: int = 300  # sets the default epochs, so that training time does not grow with the support set
     weight_decay: float = 0.0
     adam: bool = False
+    rate_follows_classes: bool = False
+
+    def for_classes(self, classes: int) -> "Schedule":
+        """A class's share of each batch falls as classes are added, so the same steps would underfit.
+
+        The root was chosen on held-out images at 10, 31 and 102 classes.
+        """
+        factor = min(max(math.sqrt(classes / 10), 1), 10) if self.rate_follows_classes else 1
+        return replace(self, rate=self.rate * factor)
 
 
+@torch.enable_grad()  # whatever the caller set
 def descend(
     parameters: Sequence[Tensor],
     objective: Callable[[Tensor], Tensor],

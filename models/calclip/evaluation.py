@@ -115,7 +115,7 @@ def evaluate(
             classifiers[asked] = Classifier(model.backbone, model.adapter, asked)
         dataset.labels(classifiers[asked].classes)
         jobs.append((classifiers[asked], dataset))
-    return Evaluation(model, query, tuple(_measure(*job) for job in jobs))
+    return Evaluation(model, query, tuple(measure(*job) for job in jobs))
 
 
 def batches(classifier: Classifier, data: Dataset) -> Iterator[tuple[Embedded, Tensor]]:
@@ -134,7 +134,8 @@ def batches(classifier: Classifier, data: Dataset) -> Iterator[tuple[Embedded, T
             yield support.batch(rows), support.row_labels[rows[::views]]
 
 
-def _measure(classifier: Classifier, data: Dataset) -> Result:
+def measure(classifier: Classifier, data: Dataset) -> Result:
+    """`classifier` has its default calibration; the others follow from the same logits."""
     parts = defaultdict(list)
     for batch, labels in batches(classifier, data):
         for name, logits in _calibrations(classifier, classifier.logits(batch)).items():

@@ -13,6 +13,7 @@ from calclip.task import Embedded, Task, unit
 from calclip.views import TUNING_VIEWS
 
 RATE = 5e-3
+WEIGHT_DECAY = 0.01
 CONFIDENT_SHARE = 0.1
 DISPERSION_WEIGHT = 50.0
 
@@ -37,10 +38,15 @@ def tuning_objective(logits: Tensor, texts: Tensor, tuning: Tuning, loss: Tuning
     return value
 
 
+def first_adamw_step(weights: Tensor, gradient: Tensor) -> Tensor:
+    """What a fresh `torch.optim.AdamW` gives. Making one imports torch's compiler, which stalls a server."""
+    return weights * (1 - RATE * WEIGHT_DECAY) - RATE * gradient / (gradient.abs() + 1e-8)
+
+
 def tuned_scorer(task: Task, start: Tensor | None, tuning: Tuning, loss: TuningLoss | None) -> Scorer:
     """Features of each image's TUNING_VIEWS in turn [B V, D] -> tuned logits of its clean view [B, K].
 
-    Each image gets a fresh copy of the context `start` (None: the template's words) and a fresh optimiser.
+    Each image takes one step from the context `start` (None: the template's words), and leaves no state.
     """
     task.prompts.check_per_image("Test-time tuning")
     check_loss(loss, len(task.classes))
@@ -49,12 +55,11 @@ def tuned_scorer(task: Task, start: Tensor | None, tuning: Tuning, loss: TuningL
 
     def tune(views: Tensor) -> Tensor:
         context = initial[None].clone().requires_grad_()
-        optimiser = torch.optim.AdamW([context], lr=RATE)
         with torch.enable_grad():
             texts = task.prompts.encode(context)[0]
-            tuning_objective(task.head(texts)(views), texts, tuning, loss).backward()
-        optimiser.step()
-        return task.head(task.prompts.encode(context.detach())[0])(views[:1])
+            objective = tuning_objective(task.head(texts)(views), texts, tuning, loss)
+        (gradient,) = torch.autograd.grad(objective, context)
+        return task.head(task.prompts.encode(first_adamw_step(initial, gradient))[0])(views[:1])
 
     def score(batch: Embedded) -> Tensor:
         return torch.cat([tune(views) for views in batch.features.split(len(TUNING_VIEWS))])

@@ -18,7 +18,7 @@ Scorer = Callable[[Embedded], Tensor]  # adapted logits [B, K]
 
 class Method:
     trained: tuple[str, ...] = ()  # the weights that gradient descent moves
-    schedule: Schedule = Schedule()
+    schedule: Schedule = Schedule(rate_follows_classes=True)
     learns_from: tuple[ViewKind, ...] = ("clean", "crop")
     options: tuple[str, ...] = ()  # recipe fields that only some methods read
     unseen_classes: bool = False  # whether it can score names that it was not trained on
@@ -79,7 +79,8 @@ class Method:
             loss = training_loss(recipe.loss, adapted, zero_shot, support.row_labels[rows], penalty_weight)
             return loss + regulariser()
 
-        descend([weights[name] for name in self.trained], objective, support, self.schedule, recipe)
+        schedule = self.schedule.for_classes(len(task.classes))
+        descend([weights[name] for name in self.trained], objective, support, schedule, recipe)
         return weights
 
 

@@ -15,7 +15,7 @@ CONTEXTS_AT_ONCE = 8  # bounds the text tower's activations
 
 class CoCoOp(CoOp):
     trained = ("context", "down", "down_bias", "up", "up_bias")
-    schedule = Schedule(rate=0.002, batch=2, steps=600, weight_decay=5e-4)
+    schedule = Schedule(rate=0.002, batch=4, steps=300, weight_decay=5e-4)
     costly_scoring = True
 
     def check(self, task: Task, recipe: Recipe) -> None:
@@ -28,8 +28,9 @@ class CoCoOp(CoOp):
         return super().initial(task, support, recipe) | {
             "down": linear_init(random, hidden, size, inputs=size),
             "down_bias": linear_init(random, hidden, inputs=size),
-            "up": linear_init(random, width, hidden, inputs=hidden),
-            "up_bias": linear_init(random, width, inputs=hidden),
+            # Zero, so that training starts at zero-shot. PyTorch's default shift drowns the context's words.
+            "up": torch.zeros(width, hidden),
+            "up_bias": torch.zeros(width),
         }
 
     def scorer(self, weights: Weights, task: Task) -> Scorer:

@@ -3,6 +3,7 @@
 import torch
 
 from calclip.descent import Schedule
+from calclip.errors import LimitExceeded
 from calclip.methods.base import Method, Scorer, Weights, generator
 from calclip.recipe import Recipe
 from calclip.task import Support, Task
@@ -19,6 +20,9 @@ class CoOp(Method):
 
     def check(self, task: Task, recipe: Recipe) -> None:
         super().check(task, recipe)
+        room = task.backbone.tokenizer([""]).shape[1] - 3  # besides the start, the end and a class's name
+        if (recipe.context_tokens or 0) > room:
+            raise LimitExceeded(f"A prompt has room for {room} context tokens. Pass fewer --context-tokens.")
         task.prompts.trees(recipe.context_tokens or len(task.prompts.lead))
 
     def initial(self, task: Task, support: Support, recipe: Recipe) -> Weights:
