@@ -39,10 +39,10 @@ def outcomes(predictions, data, field="served"):
     """One record an image."""
     rows = []
     for prediction, label in zip(predictions, data.labels(predictions[0].classes), strict=True):
-        chances, chosen = getattr(prediction, field), prediction.prediction_set or ()
-        covered = prediction.classes[label] in chosen
-        loss, unfamiliar = -np.log(chances[label]), bool(prediction.unfamiliar)
-        rows.append((chances.max(), chances.argmax() == label, loss, covered, len(chosen), unfamiliar))
+        chances, chosen, fitted = getattr(prediction, field), prediction.prediction_set, (np.nan,) * 3
+        if prediction.fitted and field == "served":
+            fitted = (prediction.classes[label] in chosen, len(chosen), prediction.unfamiliar)
+        rows.append((chances.max(), chances.argmax() == label, -np.log(chances[label]), *fitted))
     return np.rec.fromrecords(rows, names="confidence,correct,loss,covered,members,unfamiliar")
 
 
@@ -137,7 +137,7 @@ def print_table(title, part, runs):
                 f"{value:.{3 if column == 'log loss' else 2 if column == 'set size' else 1}f}"
                 for column, value in zip(columns, values, strict=True)
             )
-            print(f"| {row} | {' | '.join(cells)} |")
+            print(f"| {row} | {' | '.join(cells).replace('nan', '')} |")
 
 
 def draw(runs, path):

@@ -49,6 +49,13 @@ class Calibration:
     unfamiliar_below: float  # familiarity
 
 
+def skill(logits: Tensor, labels: Tensor, weights: Tensor) -> float:
+    """The mean probability that logits [N, K] give the true class, from 0 at chance to 1."""
+    classes = logits.shape[1]
+    right = logits.softmax(dim=1).gather(1, labels[:, None])[:, 0]
+    return max(0.0, (float((right * weights).sum() / weights.sum()) * classes - 1) / (classes - 1))
+
+
 def spread(logits: Tensor) -> Tensor:
     """R(v), kept above zero."""
     return logit_range(logits).clamp(min=FLAT)

@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from scipy.special import stdtrit
 from torch import Tensor
 
-from calclip.correction import Calibration, Correction, spread
+from calclip.correction import Calibration, Correction, skill, spread
 from calclip.held_out import HeldOut
 
 FALSE_ALARMS = 0.025  # the share of ordinary images that may be called unfamiliar
@@ -24,9 +24,9 @@ _PRIORS = np.array(
     [  # mean, deviation, least, most
         (0.1, 0.5, -6, 6),  # gain
         (0.1, 0.3, 0, 1),  # zero_shot_power
-        (0.35, 0.25, 0, 1),  # adapted_power
+        (0.45, 0.2, 0, 1),  # adapted_power
         (0.0, 1.0, -6, 6),  # blend
-        (0.04, 0.04, -0.1, 0.5),  # slope
+        (0.05, 0.03, -0.1, 0.5),  # slope
         (0.0, 0.3, -3, 3),  # a gain for the corrupted views alone, which is not served
     ]
 )
@@ -63,7 +63,8 @@ def fit_correction(held: HeldOut, weights: Tensor, *, foreseen: bool) -> Correct
     row_weights = (weights[:, None] * shares / shares.sum()).flatten()
     labels = held.labels.repeat_interleave(views)
     adapted_range, zero_shot_range = (float(spread(v).log().mean().exp()) for v in (adapted, zero_shot))
-    mix = _starting_mix(held, weights)
+    # The prior share of z. Where zero-shot is right already it leads, as it is the steadier under shift.
+    mix = 0.05 + 0.8 * skill(zero_shot[:, 0], held.labels, weights) ** 2
     means, deviations, least, greatest = _PRIORS.T
 
     def unpacked(steps: NDArray[np.float64]) -> tuple[Correction, float]:
@@ -82,14 +83,6 @@ def fit_correction(held: HeldOut, weights: Tensor, *, foreseen: bool) -> Correct
     bounds = np.stack([least - means, greatest - means], axis=1) / deviations[:, None]
     best = minimize(objective, np.zeros(len(means)), method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-6})
     return unpacked(best.x)[0]
-
-
-def _starting_mix(held: HeldOut, weights: Tensor) -> float:
-    """The prior share of z. Where zero-shot is already right it leads, as it is the steadier under shift."""
-    classes = held.zero_shot.shape[-1]
-    right = held.zero_shot[:, 0].softmax(dim=1).gather(1, held.labels[:, None])[:, 0]
-    skill = max(0.0, (float((right * weights).sum() / weights.sum()) * classes - 1) / (classes - 1))
-    return 0.05 + 0.8 * skill**2
 
 
 def set_threshold(right: Tensor, weights: Tensor, coverage: float) -> float:

@@ -1,8 +1,9 @@
-"""The default method: kernel ridge regression of what zero-shot gets wrong.
+"""The default method: kernel ridge regression of what zero-shot gets wrong, plus a linear discriminant.
 
-    l = SCALE (trust softmax(z / SOFTENING) + sum_j exp(sharpness (cos(f, landmark_j) - 1)) coefficients_j)
+    l = SCALE (trust softmax(z / SOFTENING) + sum_j kernel(f, landmark_j) coefficients_j + slopes f + offsets)
 
-The kernel term fades with distance from the support set, which leaves zero-shot. The fit is closed-form.
+The kernel term fades with distance from the support set, which leaves zero-shot. It regresses every wrong class
+to the same value, so the discriminant is there to tell near misses from far ones. Both fits are closed-form.
 """
 
 import torch
@@ -10,14 +11,18 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from calclip.balance import class_weights, in_turns
+from calclip.correction import skill
 from calclip.methods.base import Method, Scorer, Weights
+from calclip.methods.gda import discriminant
 from calclip.recipe import Recipe
 from calclip.task import Embedded, Support, Task, unit
 
-# Chosen by measurement, once for all tasks. Halving or doubling the first three costs little.
-SHARPNESS = 0.8  # per mean cosine distance between views
+# Chosen by measurement, once for all tasks.
+SHARPNESS = 1.1  # of the kernel, per mean cosine distance between views
 RIDGE = 0.1
+CLEAN_WEIGHT = 2.0  # against each other view
 SOFTENING = 2.5
+DISCRIMINANT = 0.8  # its weight against the regression, where zero-shot has no skill
 SCALE = 10.0  # from regressed class indicators to logits
 TRUST_PRIOR = 0.5  # the weight of the belief that trust is 1, which counts only with very few images
 MOST_TRUST = 4.0
@@ -30,46 +35,63 @@ class Auto(Method):
 
     def initial(self, task: Task, support: Support, recipe: Recipe) -> Weights:
         features, labels, classes = unit(support.row_features), support.row_labels, len(task.classes)
+        balance = class_weights(support.labels)
+        views = torch.tensor([CLEAN_WEIGHT if view.kind == "clean" else 1.0 for view in support.views])
         landmarks = features[in_turns(labels, recipe.seed)[:LANDMARKS]]
         sharpness = SHARPNESS / features.var(dim=0).sum().clamp(min=1e-4)
-        roots = class_weights(labels).sqrt()[:, None]
+        row_weights = (balance[:, None] * views).flatten()
+        coefficients, trust = _regress(task, features, labels, row_weights, landmarks, sharpness)
 
-        precise = landmarks.double()
-        system = RIDGE * (_kernel(precise, precise, sharpness) + JITTER * torch.eye(len(landmarks)))
-        moments = torch.zeros(2, len(landmarks), classes, dtype=torch.float64)
-        products = torch.zeros(2, dtype=torch.float64)
-        for rows in torch.arange(len(labels)).split(LANDMARKS):
-            similar = roots[rows] * _kernel(features[rows].double(), precise, sharpness)
-            truth = F.one_hot(labels[rows], classes) - 1 / classes
-            targets = roots[rows] * torch.stack([truth, _opinion(task, features[rows])])  # [2, n, K]
-            system += similar.T @ similar
-            moments += similar.T @ targets
-            products += (targets * targets[1]).sum(dim=(1, 2))
-        fitted_truth, fitted_opinion = torch.cholesky_solve(moments, torch.linalg.cholesky(system))
-
-        # Generalised least squares: how far zero-shot explains what the kernel cannot. Near 0 for idle names.
-        agreement, variance = (products - (moments * fitted_opinion).sum(dim=(1, 2))) / RIDGE + TRUST_PRIOR
-        trust = (agreement / variance).clamp(0, MOST_TRUST)
-        coefficients = (fitted_truth - trust * fitted_opinion).float()
-        return {
-            "landmarks": landmarks,
-            "sharpness": sharpness,
+        # The discriminant is brittle under a change of style, so it gives way where zero-shot is right already.
+        share = DISCRIMINANT * (1 - skill(task.zero_shot(support.features[:, 0]), support.labels, balance))
+        slopes, offsets = discriminant(features, labels, classes)
+        slopes, offsets = slopes - slopes.mean(dim=0), offsets - offsets.mean()
+        peak = F.linear(features, slopes, offsets).amax(dim=1).mean().clamp(min=1e-6)
+        linear = share * (1 - 1 / classes) / peak
+        terms = {
             "coefficients": coefficients,
-            "trust": trust.float(),
+            "trust": trust,
+            "slopes": linear * slopes,
+            "offsets": linear * offsets,
         }
+        scaled = {name: SCALE / (1 + share) * term for name, term in terms.items()}
+        return {"landmarks": landmarks, "sharpness": sharpness, **scaled}
 
     def scorer(self, weights: Weights, task: Task) -> Scorer:
         def score(batch: Embedded) -> Tensor:
-            similar = _kernel(unit(batch.features), weights["landmarks"], weights["sharpness"])
-            return SCALE * (
-                weights["trust"] * _opinion(task, batch.features) + similar @ weights["coefficients"]
-            )
+            features = unit(batch.features)
+            local = _kernel(features, weights["landmarks"], weights["sharpness"]) @ weights["coefficients"]
+            linear = F.linear(features, weights["slopes"], weights["offsets"])
+            return weights["trust"] * _opinion(task, features) + local + linear
 
         return score
 
 
+def _regress(
+    task: Task, features: Tensor, labels: Tensor, weights: Tensor, landmarks: Tensor, sharpness: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The coefficients [M, K] and the trust that best give the class indicators of unit features [n, D]."""
+    classes, landmarks, roots = len(task.classes), landmarks.double(), weights.sqrt()[:, None]
+    system = RIDGE * (_kernel(landmarks, landmarks, sharpness) + JITTER * torch.eye(len(landmarks)))
+    moments = torch.zeros(2, len(landmarks), classes, dtype=torch.float64)
+    products = torch.zeros(2, dtype=torch.float64)
+    for rows in torch.arange(len(labels)).split(LANDMARKS):
+        similar = roots[rows] * _kernel(features[rows].double(), landmarks, sharpness)
+        truth = F.one_hot(labels[rows], classes) - 1 / classes
+        targets = roots[rows] * torch.stack([truth, _opinion(task, features[rows])])  # [2, n, K]
+        system += similar.T @ similar
+        moments += similar.T @ targets
+        products += (targets * targets[1]).sum(dim=(1, 2))
+    fitted_truth, fitted_opinion = torch.cholesky_solve(moments, torch.linalg.cholesky(system))
+
+    # Generalised least squares: how far zero-shot explains what the kernel cannot.
+    agreement, variance = (products - (moments * fitted_opinion).sum(dim=(1, 2))) / RIDGE + TRUST_PRIOR
+    trust = (agreement / variance).clamp(0, MOST_TRUST)
+    return (fitted_truth - trust * fitted_opinion).float(), trust.float()
+
+
 def _kernel(features: Tensor, landmarks: Tensor, sharpness: Tensor) -> Tensor:
-    """Unit vectors [n, D] and [M, D] -> [n, M]."""
+    """exp(sharpness (cosine - 1)), for unit vectors [n, D] and [M, D] -> [n, M]."""
     return (features @ landmarks.T).sub_(1).mul_(sharpness).exp_()
 
 
