@@ -2,16 +2,17 @@
 
 import hashlib
 import secrets
+import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import orjson
 import platformdirs
 from filelock import FileLock
-from itsdangerous import BadData, SignatureExpired, TimestampSigner
+from itsdangerous import BadData, TimestampSigner
 from itsdangerous.encoding import base64_decode, base64_encode
 
-from calclip.errors import InvalidId, listed
+from calclip.errors import InvalidId, InvalidInput, listed
 from calclip.names import class_key
 from calclip_service.settings import Settings
 
@@ -39,23 +40,23 @@ def digest(classes: Iterable[str]) -> str:
 
 class PredictionIds:
     def __init__(self, secret: str) -> None:
-        self._signer = TimestampSigner(secret, salt="calclip.prediction", digest_method=hashlib.sha256)
+        # 48 bytes fill their base64 exactly, so no altered last character gives the same signature.
+        self._signer = TimestampSigner(secret, salt="calclip.prediction", digest_method=hashlib.sha384)
 
     def sign(self, claim: Claim) -> str:
         return self._signer.sign(base64_encode(orjson.dumps(tuple(claim)))).decode()
 
     def verify(self, token: str) -> Claim:
         try:
-            payload = self._signer.unsign(token, max_age=LIFETIME_DAYS * 86400)
-        except SignatureExpired:
-            raise InvalidId(
-                f"Id {listed([token])} is over {LIFETIME_DAYS} days old. Classify again."
-            ) from None
+            # Not max_age, which also refuses an id from a replica whose clock is a second ahead.
+            payload, issued = self._signer.unsign(token, return_timestamp=True)
         except BadData:
             raise InvalidId(
                 f"Id {listed([token])} was not issued by this service. Send a reply's id unchanged, "
                 "and give every replica the same CALCLIP_SECRET."
             ) from None
+        if time.time() - issued.timestamp() > LIFETIME_DAYS * 86400:
+            raise InvalidId(f"Id {listed([token])} is over {LIFETIME_DAYS} days old. Classify again.")
         return Claim(*orjson.loads(base64_decode(payload)))
 
 
@@ -63,9 +64,15 @@ def signing_secret(settings: Settings) -> str:
     """CALCLIP_SECRET, or else one that is made once and kept in the user's state folder."""
     if settings.secret:
         return settings.secret.get_secret_value()
-    path = platformdirs.user_state_path("calclip", ensure_exists=True) / "secret"
-    with FileLock(path.with_suffix(".lock")):
-        path.touch(mode=0o600)
-        if not path.read_text().strip():
-            path.write_text(secrets.token_urlsafe(32))
-        return path.read_text().strip()
+    path = platformdirs.user_state_path("calclip") / "secret"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            path.touch(mode=0o600)
+            if not path.read_text().strip():
+                path.write_text(secrets.token_urlsafe(32))
+            return path.read_text().strip()
+    except OSError as error:
+        raise InvalidInput(
+            f"Cannot keep the signing secret in {path}: {error.strerror}. Set CALCLIP_SECRET."
+        ) from None

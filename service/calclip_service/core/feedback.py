@@ -1,6 +1,6 @@
 """Turn true labels into the counters behind measured calibration."""
 
-from cachetools import FIFOCache
+from cachetools import FIFOCache, LRUCache
 
 from calclip.errors import InvalidClasses, UnknownClasses, listed, suggestion
 from calclip.names import class_key
@@ -9,31 +9,36 @@ from calclip_service.core.metrics import Metrics
 from calclip_service.ids import Claim, digest
 
 REMEMBERED_IDS = 500_000
+REMEMBERED_CLASS_LISTS = 64
 
 
 class Feedback:
     def __init__(self, catalog: Catalog, metrics: Metrics) -> None:
         self._catalog, self._metrics = catalog, metrics
         self._seen: FIFOCache[str, None] = FIFOCache(REMEMBERED_IDS)
+        self._class_lists: LRUCache[str, dict[str, str]] = LRUCache(REMEMBERED_CLASS_LISTS)
 
     def count(self, labels: list[tuple[Claim, str]]) -> int:
+        """Count all or none, and return how many were new."""
+        digests = {label: digest([label]) for label in {label for _, label in labels}}
+        if not all(map(class_key, digests)):
+            raise InvalidClasses("A label is empty. Send the image's true class.")
         for claim, label in labels:
-            self._check(claim, label)
+            if (classes := self._classes(claim)) and digests[label] not in classes:
+                raise UnknownClasses(
+                    f"{claim.model!r} has no class {listed([label])}. {suggestion(label, classes.values())}"
+                )
         counted = 0
         for claim, label in labels:
             if claim.nonce not in self._seen:
                 self._seen[claim.nonce] = None
-                self._metrics.labelled(claim, correct=digest([label]) == claim.label)
+                self._metrics.labelled(claim, correct=digests[label] == claim.label)
                 counted += 1
         return counted
 
-    def _check(self, claim: Claim, label: str) -> None:
-        if not class_key(label):
-            raise InvalidClasses("The label is empty. Send the image's true class.")
+    def _classes(self, claim: Claim) -> dict[str, str] | None:
+        """The claim's fixed classes by digest. None if they were the caller's, or are not known here."""
         entry = self._catalog.entries.get(claim.model)
-        if entry and entry.adapter and claim.class_list == entry.class_list:
-            classes = entry.adapter.card.classes
-            if digest([label]) not in {digest([name]) for name in classes}:
-                raise UnknownClasses(
-                    f"{claim.model!r} has no class {listed([label])}. {suggestion(label, classes)}"
-                )
+        if entry and entry.adapter and entry.class_list not in self._class_lists:
+            self._class_lists[entry.class_list] = {digest([n]): n for n in entry.adapter.card.classes}
+        return self._class_lists.get(claim.class_list)
