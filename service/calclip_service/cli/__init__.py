@@ -5,7 +5,10 @@ import sys
 import typer
 
 from calclip.errors import CalclipError
+from calclip_service.cli.demo import demo
+from calclip_service.cli.classify import classify
 from calclip_service.cli.evaluate import evaluate
+from calclip_service.cli.replay import replay
 from calclip_service.cli.serve import serve
 from calclip_service.cli.train import calibrate, train
 
@@ -20,6 +23,9 @@ app.command()(serve)
 app.command()(train)
 app.command()(calibrate)
 app.command()(evaluate)
+app.command()(classify)
+app.command()(replay)
+app.command()(demo)
 
 
 def main() -> None:

@@ -1,0 +1,1 @@
+"""Send labelled images to a running service, as its clients would."""
