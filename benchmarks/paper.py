@@ -21,7 +21,7 @@ from typing import Any, get_args
 
 import open_clip
 import safetensors.torch
-from timm.data import ImageNetInfo
+from timm.data.imagenet_info import ImageNetInfo
 
 from calclip.backbone import load_backbone
 from calclip.choices import DEFAULT_BACKBONE, Loss, Tuning
@@ -70,7 +70,8 @@ Cell = dict[str, dict[str, Any]]  # calibration -> a Summary's fields
 @cache
 def imagenet_names() -> dict[str, str]:
     """WordNet id -> open_clip's name. It gives two pairs one name each; those take WordNet's own."""
-    info, uses = ImageNetInfo(), Counter(open_clip.IMAGENET_CLASSNAMES)
+    info: Any = ImageNetInfo()
+    uses = Counter(open_clip.IMAGENET_CLASSNAMES)
     return {
         synset: name if uses[name] == 1 else info.label_name_to_description(synset).split(",")[0]
         for synset, name in zip(info.label_names(), open_clip.IMAGENET_CLASSNAMES, strict=True)
@@ -146,7 +147,7 @@ class Study:
         def compute() -> bytes:
             print(f"{method}, {loss}: {data.name}", file=sys.stderr)
             if method in TUNINGS:
-                tuning = {"tuning": method, "tuning_loss": None if loss == "ce" else loss}
+                tuning: Any = {"tuning": method, "tuning_loss": None if loss == "ce" else loss}
                 query = Query.of(data.classes, templates=recipe.templates, **tuning)
                 outcomes = measure(Classifier(self.backbone, None, query), data).outcomes
             else:

@@ -6,16 +6,16 @@ import torch
 from torch import Tensor
 
 from calclip.choices import Tuning, TuningLoss
-from calclip.losses import check_loss, default_penalty_weight, range_penalty
+from calclip.losses import check_loss, range_penalty
 from calclip.methods.base import Scorer
 from calclip.sals import sals
 from calclip.task import Embedded, Task, unit
 from calclip.views import TUNING_VIEWS
 
 RATE = 5e-3
-WEIGHT_DECAY = 0.01
 CONFIDENT_SHARE = 0.1
 DISPERSION_WEIGHT = 50.0
+PENALTY_WEIGHT = 10.0  # the authors' at any class count: Adam's first step has the same size whatever it is
 
 
 def entropy(log_probabilities: Tensor) -> Tensor:
@@ -32,21 +32,16 @@ def tuning_objective(logits: Tensor, texts: Tensor, tuning: Tuning, loss: Tuning
     scored = sals(chosen, chosen[0]) if loss == "zs-norm" else chosen
     value = entropy(scored.log_softmax(dim=1).logsumexp(dim=0) - math.log(count))
     if loss == "penalty":
-        value = value + default_penalty_weight(len(texts)) * range_penalty(chosen, chosen[0])
+        value = value + PENALTY_WEIGHT * range_penalty(chosen, chosen[0])
     if tuning == "c-tpt":
         value = value - DISPERSION_WEIGHT * (unit(texts) - unit(texts).mean(dim=0)).norm(dim=1).mean()
     return value
 
 
-def first_adamw_step(weights: Tensor, gradient: Tensor) -> Tensor:
-    """What a fresh `torch.optim.AdamW` gives. Making one imports torch's compiler, which stalls a server."""
-    return weights * (1 - RATE * WEIGHT_DECAY) - RATE * gradient / (gradient.abs() + 1e-8)
-
-
 def tuned_scorer(task: Task, start: Tensor | None, tuning: Tuning, loss: TuningLoss | None) -> Scorer:
     """Features of each image's TUNING_VIEWS in turn [B V, D] -> tuned logits of its clean view [B, K].
 
-    Each image takes one step from the context `start` (None: the template's words), and leaves no state.
+    Each image gets a fresh copy of the context `start` (None: the template's words) and a fresh optimiser.
     """
     task.prompts.check_per_image("Test-time tuning")
     check_loss(loss, len(task.classes))
@@ -55,11 +50,12 @@ def tuned_scorer(task: Task, start: Tensor | None, tuning: Tuning, loss: TuningL
 
     def tune(views: Tensor) -> Tensor:
         context = initial[None].clone().requires_grad_()
+        optimiser = torch.optim.AdamW([context], lr=RATE)
         with torch.enable_grad():
             texts = task.prompts.encode(context)[0]
-            objective = tuning_objective(task.head(texts)(views), texts, tuning, loss)
-        (gradient,) = torch.autograd.grad(objective, context)
-        return task.head(task.prompts.encode(first_adamw_step(initial, gradient))[0])(views[:1])
+            tuning_objective(task.head(texts)(views), texts, tuning, loss).backward()
+        optimiser.step()
+        return task.head(task.prompts.encode(context.detach())[0])(views[:1])
 
     def score(batch: Embedded) -> Tensor:
         return torch.cat([tune(views) for views in batch.features.split(len(TUNING_VIEWS))])

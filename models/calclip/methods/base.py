@@ -1,6 +1,6 @@
 """What a method is. It holds no state: its weights are a dict of tensors, which the adapter stores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import torch
 from torch import Tensor
@@ -82,6 +82,14 @@ class Method:
         schedule = self.schedule.for_classes(len(task.classes))
         descend([weights[name] for name in self.trained], objective, support, schedule, recipe)
         return weights
+
+
+def weakest_alpha(losses: Mapping[float, float]) -> float:
+    """The least weight of an added term whose summed held-out log loss is within half a nat of the best.
+
+    That is one standard error. The best itself has no bound when every held-out image is classified correctly.
+    """
+    return min(alpha for alpha, loss in losses.items() if loss <= min(losses.values()) + 0.5)
 
 
 def generator(recipe: Recipe) -> torch.Generator:

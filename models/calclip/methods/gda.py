@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from calclip.folds import folds
-from calclip.methods.base import Method, Scorer, Weights
+from calclip.methods.base import Method, Scorer, Weights, weakest_alpha
 from calclip.recipe import Recipe
 from calclip.task import Support, Task, unit
 
@@ -43,7 +43,7 @@ def _fit(task: Task, support: Support) -> tuple[Tensor, Tensor]:
 
 
 def _search(task: Task, support: Support, recipe: Recipe) -> float:
-    """The alpha with the least out-of-fold log loss."""
+    """alpha by out-of-fold log loss."""
     parts = []
     for held in folds(support, recipe.seed):
         features = support.features[held, 0]
@@ -52,4 +52,6 @@ def _search(task: Task, support: Support, recipe: Recipe) -> float:
     if not parts:
         return 0.1
     zero_shot, term, labels = (torch.cat(part) for part in zip(*parts, strict=True))
-    return float(min(ALPHAS, key=lambda alpha: float(F.cross_entropy(zero_shot + alpha * term, labels))))
+    return weakest_alpha(
+        {alpha: float(F.cross_entropy(zero_shot + alpha * term, labels, reduction="sum")) for alpha in ALPHAS}
+    )

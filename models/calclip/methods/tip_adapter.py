@@ -1,18 +1,16 @@
 """Tip-Adapter (Zhang et al., ECCV 2022): l_k = z_k + alpha sum_{j in k} exp(-beta (1 - f.key_j)), f unit."""
 
-import itertools
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from calclip.descent import Schedule
-from calclip.methods.base import Method, Scorer, Weights, generator
+from calclip.methods.base import Method, Scorer, Weights, generator, weakest_alpha
 from calclip.recipe import Recipe
 from calclip.task import Embedded, Support, Task, unit
 
 ALPHAS: list[float] = torch.logspace(-1, 2, 19).tolist()
-BETAS = (1.0, 2.0, 3.5, 5.5, 8.0, 12.0)
+BETAS = (1.0, 2.0, 3.5, 5.5, 8.0, 12.0)  # measured: sharper ones gain little, and trained keys then overfit
 MOST_QUERIES = 512  # keeps the search linear in the size of the support set
 
 
@@ -49,7 +47,7 @@ class TipAdapterF(TipAdapter):
 
 
 def _search(task: Task, support: Support, keys: Tensor, recipe: Recipe) -> tuple[float, float]:
-    """alpha and beta with the least log loss when each support image is scored without its own key."""
+    """alpha and beta by the log loss when each support image is scored without its own key."""
     counts = support.labels.bincount(minlength=len(task.classes))
     order = torch.randperm(len(support), generator=generator(recipe))
     queries = order[counts[support.labels[order]] > 1][:MOST_QUERIES]
@@ -61,7 +59,10 @@ def _search(task: Task, support: Support, keys: Tensor, recipe: Recipe) -> tuple
     refill = counts / (counts - F.one_hot(labels, len(counts))).clamp(min=1)
     caches = {beta: refill * votes(similarity, support.labels, beta, len(counts)) for beta in BETAS}
     zero_shot = task.zero_shot(features)
-    return min(
-        itertools.product(ALPHAS, BETAS),
-        key=lambda pair: float(F.cross_entropy(zero_shot + pair[0] * caches[pair[1]], labels)),
-    )
+
+    def loss(alpha: float, beta: float) -> float:
+        return float(F.cross_entropy(zero_shot + alpha * caches[beta], labels, reduction="sum"))
+
+    best = {alpha: min((loss(alpha, beta), beta) for beta in BETAS) for alpha in ALPHAS}
+    alpha = weakest_alpha({alpha: least for alpha, (least, _) in best.items()})
+    return alpha, best[alpha][1]
