@@ -25,7 +25,6 @@ from calclip_service.traffic.replay import Replay, Reply, print_figures
 MODEL = "demo-digits"
 NAMES = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 SHOTS = 16
-SHIFT = "upside-down"
 LOAD_SECONDS = 120
 
 
@@ -70,7 +69,7 @@ def run(
             )
 
         data, replays = read_dataset(scratch / "traffic"), {}
-        for name, shift in (("clean", None), (SHIFT, SHIFT)):
+        for name, shift in (("clean", None), ("noisy", "noise")):
             _say(f"Replaying {len(data.samples)} {name} digits, with feedback.")
             replays[name] = Replay(MODEL, shift, rate=rate).send(client, data)
     print_figures(replays)

@@ -1,0 +1,14 @@
+global:
+  scrape_interval: 5s
+  evaluation_interval: 5s
+
+rule_files:
+  - rules/*.yml
+
+scrape_configs:
+  - job_name: calclip
+    authorization:
+      # docker-compose.yml writes CALCLIP_API_KEY here. A service without a key ignores the header.
+      credentials_file: /tmp/calclip-api-key
+    static_configs:
+      - targets: [calclip:8000]

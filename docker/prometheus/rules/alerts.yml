@@ -1,0 +1,87 @@
+# docs/runbook.md has an entry for each alert.
+groups:
+  # A burst may be over in seconds, so these wait for a number of samples and not for a time.
+  - name: calclip-trust
+    rules:
+      - alert: CalclipDrift
+        # The second bound on the drop is four standard errors, confidence having a deviation of about 0.2.
+        expr: |
+          (
+            calclip:drift:unfamiliar > 0.35
+            or calclip:drift:confidence_drop > 0.10 > 4 * 0.2 * sqrt(
+              1 / calclip:drift:images + on (model, version) 1 / calclip:reference:max{statistic="images"})
+          )
+          and on (model, version) calclip:samples:enough{kind="drift"}
+          and on (model, version) calclip_model_info{classes="fixed"}
+        keep_firing_for: 5m
+        labels: {severity: warning, evidence: label-free}
+        annotations:
+          summary: The images sent to {{ $labels.model }} are unlike those that it was calibrated on.
+          runbook: docs/runbook.md#calclipdrift
+
+      - alert: CalclipMiscalibrated
+        expr: |
+          calclip:measured:ece > 0.05 + 1.25 * calclip:measured:noise_floor
+          and on (model, version) calclip:samples:enough{kind="feedback"}
+          and on (model, version) calclip_model_info{classes="fixed"}
+        keep_firing_for: 5m
+        labels: {severity: critical, evidence: measured}
+        annotations:
+          summary: The confidence of {{ $labels.model }} is off by {{ $value | humanizePercentage }} (ECE).
+          runbook: docs/runbook.md#calclipmiscalibrated
+
+      - alert: CalclipAccuracyDropped
+        # Five points and three standard errors, an image's being right having a deviation of about 0.35.
+        expr: |
+          calclip:reference:max{statistic="accuracy"} - on (model, version) calclip:measured:accuracy
+          > 0.05 + 3 * 0.35 * sqrt(
+            1 / calclip:measured:labels + on (model, version) 1 / calclip:reference:max{statistic="images"})
+          and on (model, version) calclip:samples:enough{kind="feedback"}
+        keep_firing_for: 5m
+        labels: {severity: critical, evidence: measured}
+        annotations:
+          summary: The accuracy of {{ $labels.model }} is {{ $value | humanizePercentage }} below its reference.
+          runbook: docs/runbook.md#calclipaccuracydropped
+
+  - name: calclip-serving
+    rules:
+      - alert: CalclipDown
+        expr: absent(calclip_model_info)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica that Prometheus can read serves a model.
+          runbook: docs/runbook.md#calclipdown
+
+      - alert: CalclipReplicaDown
+        expr: up == 0 and on (job, instance) last_over_time(calclip_queued_images[1h])
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Replica {{ $labels.instance }} has stopped answering.
+          runbook: docs/runbook.md#calclipreplicadown
+
+      - alert: CalclipFailing
+        expr: sum by (reason) (increase(calclip_errors_total{reason=~"inference_failed|internal_error"}[5m])) > 5
+        labels: {severity: critical}
+        annotations:
+          summary: Requests fail with {{ $labels.reason }}, through no fault of the callers.
+          runbook: docs/runbook.md#calclipfailing
+
+      - alert: CalclipOverloaded
+        expr: |
+          sum(rate(calclip_errors_total{reason="overloaded"}[2m]))
+          / sum(rate(calclip_requests_total{route=~"/classify.*|/hf/.*"}[2m])) > 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The service turns away {{ $value | humanizePercentage }} of requests.
+          runbook: docs/runbook.md#calclipoverloaded
+
+      - alert: CalclipAdapterDamaged
+        expr: calclip_damaged_adapters > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Replica {{ $labels.instance }} cannot load {{ $value }} of its adapter folders.
+          runbook: docs/runbook.md#calclipadapterdamaged
