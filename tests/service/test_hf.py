@@ -2,7 +2,7 @@ import base64
 
 import httpx
 import pytest
-from huggingface_hub import InferenceClient
+from huggingface_hub import InferenceClient, constants
 from huggingface_hub.errors import HfHubHTTPError
 from tests.servers import serving
 from tests.tiny import png
@@ -10,6 +10,12 @@ from tests.tiny import png
 KEY = "open-sesame"
 IMAGE = png("green", 99)
 BASE64 = base64.b64encode(IMAGE).decode()
+
+
+@pytest.fixture(autouse=True)
+def no_telemetry(monkeypatch):
+    """The client would ask the Hub how to word its User-Agent."""
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
 
 
 @pytest.fixture(scope="module")

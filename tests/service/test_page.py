@@ -34,7 +34,8 @@ def url(tiny_folder, probe, adapters_folder):
 
 @pytest.fixture(scope="module")
 def browser():
-    assert (chromium := shutil.which("chromium")), "install chromium"
+    chromium = shutil.which("chromium")
+    assert chromium, "install chromium"
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=QUIET)

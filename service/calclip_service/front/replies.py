@@ -42,6 +42,21 @@ def error_reply(error: CalclipError) -> Response:
 def prediction_body(
     plan: Plan, prediction: Prediction, ids: PredictionIds, top_k: int | None, explain: bool
 ) -> dict[str, Any]:
+    fields = prediction_fields(prediction, top_k, explain)
+    claim = Claim(
+        model=plan.model,
+        version=plan.version,
+        calibration=prediction.calibration,
+        default=plan.default,
+        class_list=plan.class_list,
+        label=digest([fields["label"]]),
+        confidence=fields["confidence"],
+        nonce=secrets.token_urlsafe(9),
+    )
+    return {"id": ids.sign(claim), "model": plan.model, "version": plan.version, **fields}
+
+
+def prediction_fields(prediction: Prediction, top_k: int | None, explain: bool = False) -> dict[str, Any]:
     def distribution(probabilities: Probabilities, whole: bool, top: int | None = None) -> dict[str, Any]:
         order = ranked(prediction.classes, probabilities, top if whole else 1)
         best: dict[str, Any] = {"label": order[0][0], "confidence": order[0][1]}
@@ -49,24 +64,10 @@ def prediction_body(
             best["probabilities"] = [{"label": label, "probability": value} for label, value in order]
         return best
 
-    served = distribution(prediction.served, True, top_k)
-    claim = Claim(
-        model=plan.model,
-        version=plan.version,
-        calibration=prediction.calibration,
-        default=plan.default,
-        class_list=plan.class_list,
-        label=digest([served["label"]]),
-        confidence=served["confidence"],
-        nonce=secrets.token_urlsafe(9),
-    )
     return {
-        "id": ids.sign(claim),
-        "model": plan.model,
-        "version": plan.version,
         "calibration": prediction.calibration,
         "fitted": prediction.fitted,
-        **served,
+        **distribution(prediction.served, True, top_k),
         "zero_shot": distribution(prediction.zero_shot, explain),
         **({"raw": distribution(prediction.raw, True)} if explain else {}),
         "logit_range": prediction.logit_range,

@@ -1,0 +1,1 @@
+"""Classify files and folders without a server."""
