@@ -18,9 +18,9 @@ from calclip.devices import resolve_devices, resolve_precision, usable_cores
 from calclip.names import DEFAULT_TEMPLATES, check_classes
 from calclip.pixels import Pixels, Preprocess
 from calclip.tokens import Tokenizer
-from calclip.towers.dense import Placement
 from calclip.towers.graphs import LADDER, GraphedTower
 from calclip.towers.image import image_tower
+from calclip.towers.placement import Placement
 from calclip.towers.text import text_tower
 
 CPU_BATCH = 8  # measured: larger batches are no quicker on a CPU, and keep their first request waiting

@@ -14,6 +14,11 @@ def usable_cores() -> int:
     return int(joblib.cpu_count())
 
 
+def has_onednn() -> bool:
+    """Whether oneDNN's x86 kernels can run here."""
+    return torch.backends.cpu.get_cpu_capability().startswith("AVX") and torch.backends.mkldnn.is_available()
+
+
 def resolve_devices(device: str) -> list[torch.device]:
     if not re.fullmatch(r"auto|cpu|cuda(:(\d+|all))?", device):
         raise BackboneError(f"Unknown device {device!r}. Choose auto, cpu, cuda, cuda:N or cuda:all.")
@@ -36,6 +41,8 @@ def resolve_precision(precision: Precision, device: torch.device) -> Precision:
         raise BackboneError(
             f"Precision {precision} does not run on {device.type}. Choose {default} or {other}."
         )
+    if precision == "int8" and not has_onednn():
+        raise BackboneError("Precision int8 needs an x86 processor with AVX2. Choose fp32.")
     if precision == "auto":
         return "fp16" if device.type == "cuda" else "fp32"
     return precision

@@ -4,7 +4,7 @@ import numpy as np
 import open_clip
 import pytest
 import torch
-from tests.stock import Stock, photos
+from tests.plain_clip import Stock, photos
 from tests.tiny import TINY, picture, save_backbone
 
 from calclip.backbone import load_backbone
@@ -78,7 +78,7 @@ def test_other_backbones_keep_their_own_pixels_padding_and_scale(others, kind):
 def test_other_backbones_take_the_embedding_adapters(others, colours, kind, method):
     backbone = load_backbone(str(others[kind]), "cpu")
     model = Model(backbone, train_adapter(backbone, colours, Recipe(method=method)))
-    assert model.classify(picture("red", seed=99)).fitted
+    assert model.classify(picture("red", seed=99)).label == "red"
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from open_clip.transformer import QuickGELU, ResidualAttentionBlock
 from torch import Tensor, nn
 
-from calclip.towers.dense import Placement
+from calclip.towers.placement import Placement
 
 QUICK_GELU_SLOPE = 1.702
 

@@ -1,6 +1,5 @@
-"""Frozen linear layers, where nearly all of a tower's time goes. There is one kernel per kind of hardware."""
+"""Frozen linear layers, where nearly all of a tower's time goes."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
@@ -63,24 +62,3 @@ class _InputGradient(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
         return ctx.layer.transposed.product(gradients[0].contiguous()), None
-
-
-@dataclass(frozen=True)
-class Placement:
-    """Where a tower runs and in which number format."""
-
-    device: torch.device
-    dtype: torch.dtype = torch.float32
-    int8: bool = False
-
-    def put(self, tensor: Tensor) -> Tensor:
-        return tensor.detach().to(self.device, self.dtype).contiguous()
-
-    def dense(self, weight: Tensor, bias: Tensor | None, activation: Activation = "none") -> Dense:
-        x86 = (
-            torch.backends.cpu.get_cpu_capability().startswith("AVX") and torch.backends.mkldnn.is_available()
-        )
-        packed = x86 and self.device.type == "cpu" and self.dtype == torch.float32
-        return (PackedDense if packed else Dense)(
-            self.put(weight), None if bias is None else self.put(bias), activation
-        )

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,7 +10,7 @@ from torch import Tensor, nn
 
 from calclip.errors import Unsupported
 from calclip.towers.blocks import Norm, Transformer, is_plain
-from calclip.towers.dense import Placement
+from calclip.towers.placement import Placement
 
 
 class ImageTower:
@@ -49,16 +48,15 @@ class VitTower(ImageTower):
 
     def __init__(self, visual: Any, placement: Placement) -> None:
         super().__init__(visual, placement)
-        exact = replace(placement, int8=False)
         self.width: int = visual.conv1.out_channels
         self._patch: tuple[int, int] = visual.conv1.kernel_size
-        self._patches = exact.dense(visual.conv1.weight.permute(0, 2, 3, 1).flatten(1), None)
+        self._patches = placement.dense(visual.conv1.weight.permute(0, 2, 3, 1).flatten(1), None)
         self._first = placement.put(visual.class_embedding + visual.positional_embedding[0])
         self._positions = placement.put(visual.positional_embedding[1:])
         self._before = Norm(visual.ln_pre, placement) if isinstance(visual.ln_pre, nn.LayerNorm) else None
         self.transformer = Transformer(visual.transformer, placement)
         self._after = Norm(visual.ln_post, placement)
-        self._projection = exact.dense(visual.proj.T, None)
+        self._projection = placement.dense(visual.proj.T, None)
 
     def __call__(self, pixels: Tensor, prompts: Sequence[Tensor] = ()) -> Tensor:
         """`prompts[j]` [M, W] are MaPLe's tokens for block j + 1; they follow the last patch."""

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from calclip.interruption import stop_if_abandoned
 from calclip.towers.blocks import Norm, Transformer, is_plain, overwrite
-from calclip.towers.dense import Placement
+from calclip.towers.placement import Placement
 
 
 class StockTextTower:
