@@ -23,6 +23,7 @@ class Correction:
     slope: float = 0.0
     familiarity_mean: float = 0.0
     familiarity_deviation: float = 1.0
+    offsets: tuple[float, ...] = ()  # added last, one for each class; only `calibrate` fits them
 
     def apply(self, adapted: Tensor, zero_shot: Tensor, familiarity: Tensor | None) -> Tensor:
         """Logits [..., K] and familiarity [...] -> served logits. Familiarity is None with the prior."""
@@ -31,7 +32,8 @@ class Correction:
         if familiarity is None:
             return served
         deviations = (familiarity[..., None] - self.familiarity_mean) / self.familiarity_deviation
-        return served * (self.slope * deviations.clamp(*FAMILIARITY_LIMITS)).exp()
+        served = served * (self.slope * deviations.clamp(*FAMILIARITY_LIMITS)).exp()
+        return served + served.new_tensor(self.offsets) if self.offsets else served
 
 
 # Half-way to SaLS: the served range is the geometric mean of R(l) and R(z), so at two classes a narrow

@@ -32,11 +32,11 @@ _PRIORS = np.array(
 )
 
 
-def fit_calibration(held: HeldOut, weights: Tensor, coverage: float, *, foreseen: bool) -> Calibration:
-    """`weights` [N] have a mean of 1. `foreseen`: the corrupted views resemble what the model learned from."""
-    correction = fit_correction(held, weights, foreseen=foreseen)
-    served = correction.apply(*held.clean).softmax(dim=1, dtype=torch.float64)
-    right = served.gather(1, held.labels[:, None])[:, 0]
+def with_cut_offs(
+    correction: Correction, held: HeldOut, served: Tensor, weights: Tensor, coverage: float
+) -> Calibration:
+    """`served` [N, K] are the clean views' corrected logits. The set covers with `weights` [N] and without."""
+    right = served.softmax(dim=1, dtype=torch.float64).gather(1, held.labels[:, None])[:, 0]
     threshold = min(set_threshold(right, mix, coverage) for mix in (weights, torch.ones_like(weights)))
     return Calibration(correction, coverage, threshold, unfamiliar_below(held.familiarity[:, 0]))
 
@@ -44,8 +44,8 @@ def fit_calibration(held: HeldOut, weights: Tensor, coverage: float, *, foreseen
 def fit_correction(held: HeldOut, weights: Tensor, *, foreseen: bool) -> Correction:
     """The most probable correction under log loss. An image counts once: half clean, half corrupted.
 
-    A model that never saw such views can fail on them so badly that it would turn timid on clean images too,
-    so unless they are `foreseen` they get a gain of their own.
+    `weights` [N] have a mean of 1. A model that did not learn from such views can fail on them so badly that it
+    would turn timid on clean images too, so unless they are `foreseen` they get a gain of their own.
     """
     familiar = held.familiarity[:, 0]
     neutral = Correction(
@@ -83,6 +83,36 @@ def fit_correction(held: HeldOut, weights: Tensor, *, foreseen: bool) -> Correct
     bounds = np.stack([least - means, greatest - means], axis=1) / deviations[:, None]
     best = minimize(objective, np.zeros(len(means)), method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-6})
     return unpacked(best.x)[0]
+
+
+def with_offsets(correction: Correction, held: HeldOut) -> Correction:
+    """Add an offset for each class, and refit the overall gain, under standard normal priors.
+
+    A shift pulls images toward some classes, which no gain can undo. A class without images keeps 0, and the
+    others sum to 0, so that a class is not suppressed for being absent.
+    """
+    logits = correction.apply(*held.clean).double()
+    hot = F.one_hot(held.labels, logits.shape[1])
+    present = hot.any(dim=0).double()
+
+    def centred(values: Tensor) -> Tensor:
+        return present * (values - values @ present / present.sum())
+
+    def objective(point: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        scaled = math.exp(point[0]) * logits
+        served = scaled + centred(torch.from_numpy(point[1:]))
+        errors = served.softmax(dim=1) - hot
+        gradient = np.append(float((errors * scaled).sum()), centred(errors.sum(dim=0)).numpy())
+        return float(
+            F.cross_entropy(served, held.labels, reduction="sum") + point @ point / 2
+        ), gradient + point
+
+    size = 1 + len(present)
+    best = minimize(objective, np.zeros(size), jac=True, method="L-BFGS-B", bounds=[(-8, 8)] * size).x
+    factor, offsets = math.exp(best[0]), tuple(centred(torch.from_numpy(best[1:])).tolist())
+    return replace(
+        correction, gain=factor * correction.gain, blend=factor * correction.blend, offsets=offsets
+    )
 
 
 def set_threshold(right: Tensor, weights: Tensor, coverage: float) -> float:

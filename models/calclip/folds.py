@@ -9,14 +9,25 @@ from torch import Tensor
 from calclip.task import Support, unit
 
 FOLDS = 4
-COPY = 0.15  # of a class's mean cosine distance; measured on re-saved and resized files
+COPY = 0.25  # measured: a re-saved photograph is mostly under 0.1, and a resized one from 0.15 to 0.5
+NEIGHBOURS = 16  # more images than this that are all alike are a kind of image, and not copies
 ROUNDING = 1e-5  # the cosine distance between two encodings of one image
 
 
-def copy_cosine(members: Tensor) -> float:
-    """The cosine above which two of one class's unit embeddings [n, D] are taken for one picture."""
-    spread = float(members.var(dim=0).sum()) if len(members) > 1 else 0.0  # the mean of 1 - cos over pairs
-    return 1 - max(COPY * spread, ROUNDING)
+def copies(images: Tensor, others: Tensor, neighbours: int = NEIGHBOURS) -> csr_array:
+    """Which of the unit embeddings `others` [M, D] show the same picture as each of `images` [N, D].
+
+    A copy is several times nearer than the image's other neighbours. No fixed cosine would do: under one fixed
+    camera, all images are close.
+    """
+
+    def part(rows: Tensor) -> csr_array:
+        distances = 1 - rows @ others.T
+        nearest = distances.topk(min(1 + neighbours, len(others)), dim=1, largest=False).values
+        usual = nearest[:, 1:].mean(dim=1, keepdim=True).nan_to_num(0)  # the first is the picture itself
+        return csr_array((distances < (COPY * usual).clamp(min=ROUNDING)).numpy())
+
+    return vstack([part(rows) for rows in images.split(1024)])
 
 
 def folds(support: Support, seed: int, count: int = FOLDS) -> list[Tensor]:
@@ -26,16 +37,9 @@ def folds(support: Support, seed: int, count: int = FOLDS) -> list[Tensor]:
     turn = 0
     for label in support.labels.unique():
         members = support.labels == label
-        pictures, picture = _pictures(unit(support.features[members, 0]))
+        images = unit(support.features[members, 0])
+        pictures, picture = connected_components(copies(images, images), directed=False)
         if pictures > 1:
             fold[members] = torch.from_numpy((turn + rng.permutation(pictures)[picture]) % count)
             turn += pictures
     return [fold == number for number in range(min(count, turn))]
-
-
-def _pictures(members: Tensor) -> tuple[int, np.ndarray]:
-    """How many different pictures there are among unit embeddings [n, D], and which one each is."""
-    cosine = copy_cosine(members)
-    copies = vstack([csr_array((rows @ members.T > cosine).numpy()) for rows in members.split(1024)])
-    count, picture = connected_components(copies, directed=False)
-    return count, picture

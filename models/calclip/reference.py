@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from torch import Tensor
 
 from calclip.correction import Calibration
 from calclip.held_out import HeldOut
@@ -29,10 +30,11 @@ class Reference:
     familiarity_deciles: tuple[float, ...] = ()  # the nine cuts between ten equal shares
 
     @classmethod
-    def of(cls, held: HeldOut, calibration: Calibration) -> "Reference":
+    def of(cls, held: HeldOut, served: Tensor, calibration: Calibration) -> "Reference":
+        """`served` [N, K] are the corrected logits of the clean views."""
         adapted, zero_shot, familiar = held.clean
         count, classes = adapted.shape
-        confidence, predicted = calibration.correction.apply(*held.clean).softmax(dim=1).max(dim=1)
+        confidence, predicted = served.softmax(dim=1).max(dim=1)
         plain_confidence, plain = zero_shot.softmax(dim=1).max(dim=1)
         correct, plain_correct = (predicted == held.labels).numpy(), (plain == held.labels).numpy()
         bins = np.bincount(confidence_bin(confidence.numpy()) - 1, minlength=BINS)

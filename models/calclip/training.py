@@ -12,8 +12,8 @@ from calclip.backbone import Backbone
 from calclip.balance import class_weights, in_turns
 from calclip.datasets import Dataset
 from calclip.errors import InvalidData, listed
-from calclip.fitting import fit_calibration
-from calclip.folds import copy_cosine, folds
+from calclip.fitting import fit_correction, with_cut_offs, with_offsets
+from calclip.folds import copies, folds
 from calclip.held_out import HeldOut
 from calclip.methods import method_named
 from calclip.recipe import Recipe
@@ -57,9 +57,11 @@ def train_adapter(backbone: Backbone, data: Dataset, recipe: Recipe) -> Adapter:
                 for mask, scorer in zip(masks, scorers, strict=True)
             ]
         )
-        foreseen = "corrupted" in method.learns_from
-        calibration = fit_calibration(held, class_weights(held.labels), recipe.coverage, foreseen=foreseen)
-        reference = Reference.of(held, calibration)
+        weights = class_weights(held.labels)
+        correction = fit_correction(held, weights, foreseen="corrupted" in method.learns_from)
+        served = correction.apply(*held.clean)
+        calibration = with_cut_offs(correction, held, served, weights, recipe.coverage)
+        reference = Reference.of(held, served, calibration)
     card = Card(
         backbone=backbone.name,
         backbone_digest=backbone.digest,
@@ -77,16 +79,24 @@ def calibrate_adapter(backbone: Backbone, adapter: Adapter, data: Dataset) -> Ad
     data = _distinct(data)
     _check_fresh(data, torch.tensor(data.labels(task.classes)), seen=0)
     images = Support.encode(backbone, data, task.classes, _calibration_views(recipe))
-    seen = _seen(images, adapter.known)
+    # On its own support images, an adapter is right far too often.
+    seen = torch.from_numpy(copies(unit(images.features[:, 0]), adapter.known, neighbours=3).sum(axis=1) > 0)
     _check_fresh(data, images.labels[~seen], int(seen.sum()))
     if seen.any():
         log.warning("Left out %d images that the adapter was trained on, or copies of them.", seen.sum())
 
     scorer = method_named(recipe.method).scorer(adapter.weights, task)
-    held = HeldOut.score(task, scorer, adapter.known, images.images(~seen))
+    fresh = images.images(~seen)
+    held = HeldOut.score(task, scorer, adapter.known, fresh)
     weights = torch.ones(len(held.labels), dtype=torch.float64)
-    calibration = fit_calibration(held, weights, recipe.coverage, foreseen=False)
-    update = {"calibration": calibration, "reference": Reference.of(held, calibration)}
+    correction = fit_correction(held, weights, foreseen=False)
+    served = correction.apply(*held.clean)
+    for mask in folds(
+        fresh, recipe.seed
+    ):  # an offset a class is enough to flatter the images it was fitted on
+        served[mask] = with_offsets(correction, held.images(~mask)).apply(*held.images(mask).clean)
+    calibration = with_cut_offs(with_offsets(correction, held), held, served, weights, recipe.coverage)
+    update = {"calibration": calibration, "reference": Reference.of(held, served, calibration)}
     return replace(adapter, card=adapter.card.model_copy(update=update))
 
 
@@ -103,17 +113,6 @@ def _distinct(data: Dataset) -> Dataset:
 def _enough(labels: Tensor, fewest: int) -> bool:
     """One class alone would teach the correction that its label is always right."""
     return len(labels) >= fewest and len(labels.unique()) > 1
-
-
-def _seen(images: Support, known: Tensor) -> Tensor:
-    """A mask [N] of the copies of support images, on which the adapter is far too often right."""
-    seen = torch.zeros(len(images), dtype=torch.bool)
-    for label in images.labels.unique():
-        chosen = images.labels == label
-        members = unit(images.features[chosen, 0])
-        nearest = torch.cat([(rows @ known.T).amax(dim=1) for rows in members.split(1024)])
-        seen[chosen] = nearest > copy_cosine(members)
-    return seen
 
 
 def _check_fresh(data: Dataset, labels: Tensor, seen: int) -> None:

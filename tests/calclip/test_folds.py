@@ -1,0 +1,44 @@
+import torch
+
+from calclip.folds import folds
+from calclip.task import Support
+from calclip.views import CLEAN
+
+
+def support(features, labels):
+    return Support(tuple(range(len(labels))), torch.tensor(labels), (CLEAN,), features[:, None], None)
+
+
+def pictures(count, seed=0):
+    return torch.randn(count, 64, generator=torch.Generator().manual_seed(seed))
+
+
+def test_each_image_is_held_out_once_and_each_class_is_spread_evenly():
+    masks = torch.stack(folds(support(pictures(20), [0] * 12 + [1] * 8), seed=0))
+    assert masks.sum(dim=0).tolist() == [1] * 20
+    assert masks[:, :12].sum(dim=1).tolist() == [3] * 4
+    assert masks[:, 12:].sum(dim=1).tolist() == [2] * 4
+
+
+def test_near_copies_never_straddle_a_fold():
+    originals = pictures(12)
+    both = support(torch.cat([originals, originals + 0.2 * pictures(12, seed=1)]), [0, 1] * 12)
+    for seed in range(5):
+        assert all(torch.equal(mask[:12], mask[12:]) for mask in folds(both, seed))
+
+
+def test_images_that_are_all_much_alike_are_not_taken_for_copies():
+    alike = pictures(1) + 0.05 * pictures(16, seed=1)
+    assert [int(mask.sum()) for mask in folds(support(alike, [0, 1] * 8), seed=0)] == [4] * 4
+
+
+def test_the_only_picture_of_a_class_is_never_held_out():
+    features = torch.cat([pictures(4), pictures(1, seed=1).repeat(3, 1)])
+    masks = torch.stack(folds(support(features, [0] * 4 + [1] * 3), seed=0))
+    assert masks.any(dim=0).tolist() == [True] * 4 + [False] * 3
+    assert folds(support(pictures(3), [0, 1, 2]), seed=0) == []
+
+
+def test_tight_kinds_within_a_class_are_not_taken_for_copies():
+    kinds = pictures(2).repeat(20, 1) + 0.05 * pictures(40, seed=1)
+    assert [int(mask.sum()) for mask in folds(support(kinds, [0] * 40), seed=0)] == [10] * 4
