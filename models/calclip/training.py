@@ -79,8 +79,7 @@ def calibrate_adapter(backbone: Backbone, adapter: Adapter, data: Dataset) -> Ad
     data = _distinct(data)
     _check_fresh(data, torch.tensor(data.labels(task.classes)), seen=0)
     images = Support.encode(backbone, data, task.classes, _calibration_views(recipe))
-    # On its own support images, an adapter is right far too often.
-    seen = torch.from_numpy(copies(unit(images.features[:, 0]), adapter.known, neighbours=3).sum(axis=1) > 0)
+    seen = _seen(unit(images.features[:, 0]), adapter.known)
     _check_fresh(data, images.labels[~seen], int(seen.sum()))
     if seen.any():
         log.warning("Left out %d images that the adapter was trained on, or copies of them.", seen.sum())
@@ -113,6 +112,12 @@ def _distinct(data: Dataset) -> Dataset:
 def _enough(labels: Tensor, fewest: int) -> bool:
     """One class alone would teach the correction that its label is always right."""
     return len(labels) >= fewest and len(labels.unique()) > 1
+
+
+def _seen(images: Tensor, known: Tensor) -> Tensor:
+    """A mask [N] of the copies of support images, on which the adapter is right far too often."""
+    found = copies(images, torch.cat([known, images]), neighbours=3)  # few: those of other classes are far
+    return torch.from_numpy(found[:, : len(known)].sum(axis=1) > 0)
 
 
 def _check_fresh(data: Dataset, labels: Tensor, seen: int) -> None:
