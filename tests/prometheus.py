@@ -56,12 +56,13 @@ def scraping(urls, api_key="", interval=None):
         (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
         with socket.create_server(("127.0.0.1", 0)) as free:
             address = f"127.0.0.1:{free.getsockname()[1]}"
+        # Debian's build defaults to the system's own configuration and data.
+        command = ["prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
+        command.append(f"--web.listen-address={address}")
         log = folder / "log"
         with (
             log.open("w") as file,
-            subprocess.Popen(
-                ["prometheus", f"--web.listen-address={address}"], cwd=folder, stderr=file
-            ) as process,
+            subprocess.Popen(command, cwd=folder, stderr=file) as process,
             httpx.Client(base_url=f"http://{address}", timeout=60) as client,
         ):
 
