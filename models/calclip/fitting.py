@@ -85,36 +85,6 @@ def fit_correction(held: HeldOut, weights: Tensor, *, foreseen: bool) -> Correct
     return unpacked(best.x)[0]
 
 
-def with_offsets(correction: Correction, held: HeldOut) -> Correction:
-    """Add an offset for each class, and refit the overall gain, under standard normal priors.
-
-    A shift pulls images toward some classes, which no gain can undo. A class without images keeps 0, and the
-    others sum to 0, so that a class is not suppressed for being absent.
-    """
-    logits = correction.apply(*held.clean).double()
-    hot = F.one_hot(held.labels, logits.shape[1])
-    present = hot.any(dim=0).double()
-
-    def centred(values: Tensor) -> Tensor:
-        return present * (values - values @ present / present.sum())
-
-    def objective(point: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        scaled = math.exp(point[0]) * logits
-        served = scaled + centred(torch.from_numpy(point[1:]))
-        errors = served.softmax(dim=1) - hot
-        gradient = np.append(float((errors * scaled).sum()), centred(errors.sum(dim=0)).numpy())
-        return float(
-            F.cross_entropy(served, held.labels, reduction="sum") + point @ point / 2
-        ), gradient + point
-
-    size = 1 + len(present)
-    best = minimize(objective, np.zeros(size), jac=True, method="L-BFGS-B", bounds=[(-8, 8)] * size).x
-    factor, offsets = math.exp(best[0]), tuple(centred(torch.from_numpy(best[1:])).tolist())
-    return replace(
-        correction, gain=factor * correction.gain, blend=factor * correction.blend, offsets=offsets
-    )
-
-
 def set_threshold(right: Tensor, weights: Tensor, coverage: float) -> float:
     """Split conformal: the ceil((n + 1) coverage)-th largest probability [n] given to the true class."""
     right, order = right.sort(descending=True)

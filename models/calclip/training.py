@@ -12,10 +12,11 @@ from calclip.backbone import Backbone
 from calclip.balance import class_weights, in_turns
 from calclip.datasets import Dataset
 from calclip.errors import InvalidData, listed
-from calclip.fitting import fit_correction, with_cut_offs, with_offsets
+from calclip.fitting import fit_correction, with_cut_offs
 from calclip.folds import copies, folds
 from calclip.held_out import HeldOut
 from calclip.methods import method_named
+from calclip.offsets import with_offsets
 from calclip.recipe import Recipe
 from calclip.reference import Reference
 from calclip.task import Support, Task, unit
@@ -89,12 +90,8 @@ def calibrate_adapter(backbone: Backbone, adapter: Adapter, data: Dataset) -> Ad
     held = HeldOut.score(task, scorer, adapter.known, fresh)
     weights = torch.ones(len(held.labels), dtype=torch.float64)
     correction = fit_correction(held, weights, foreseen=False)
-    served = correction.apply(*held.clean)
-    for mask in folds(
-        fresh, recipe.seed
-    ):  # an offset a class is enough to flatter the images it was fitted on
-        served[mask] = with_offsets(correction, held.images(~mask)).apply(*held.images(mask).clean)
-    calibration = with_cut_offs(with_offsets(correction, held), held, served, weights, recipe.coverage)
+    correction, served = with_offsets(correction, held, folds(fresh, recipe.seed))
+    calibration = with_cut_offs(correction, held, served, weights, recipe.coverage)
     update = {"calibration": calibration, "reference": Reference.of(held, served, calibration)}
     return replace(adapter, card=adapter.card.model_copy(update=update))
 

@@ -1,10 +1,12 @@
 import pytest
 import torch
+from torch.nn.functional import cross_entropy, one_hot
 
 from calclip.correction import Correction
-from calclip.fitting import fit_correction, set_threshold, unfamiliar_below, with_cut_offs, with_offsets
+from calclip.fitting import fit_correction, set_threshold, unfamiliar_below, with_cut_offs
 from calclip.held_out import HeldOut
 from calclip.measures import ece
+from calclip.offsets import with_offsets
 
 RAW = Correction(zero_shot_power=0, adapted_power=0)
 
@@ -20,6 +22,10 @@ def simulated(count, classes, distort=lambda true, familiar: true, seed=0):
 
 def fitted(held, foreseen=True):
     return fit_correction(held, torch.ones(len(held.labels), dtype=torch.float64), foreseen=foreseen)
+
+
+def offset(held):
+    return with_offsets(RAW, held, [torch.arange(len(held.labels)) % 4 == fold for fold in range(4)])
 
 
 def error(correction, held):
@@ -42,7 +48,7 @@ def test_the_fit_learns_that_unfamiliar_images_deserve_less_confidence():
 
 def test_a_few_right_answers_do_not_make_the_model_certain():
     labels = torch.tensor([0, 1, 0, 1])
-    adapted = torch.nn.functional.one_hot(labels).float()[:, None]
+    adapted = one_hot(labels).float()[:, None]
     held = HeldOut(adapted, torch.zeros_like(adapted), torch.full([4, 1], 0.9), labels)
     assert 0.7 < fitted(held).apply(*held.clean).softmax(dim=1).max() < 0.9
 
@@ -56,12 +62,21 @@ def test_failing_on_unforeseen_corruptions_leaves_clean_images_calibrated():
 
 def test_offsets_undo_a_pull_toward_one_class():
     held = simulated(2000, 4, lambda true, _: true + torch.tensor([3.0, -1, -1, -1]))
-    assert with_offsets(RAW, held).offsets == pytest.approx([-3, 1, 1, 1], abs=0.3)
+    assert offset(held)[0].offsets == pytest.approx([-3, 1, 1, 1], abs=0.3)
+
+
+def test_offsets_are_not_judged_on_the_images_they_were_fitted_on():
+    held = simulated(200, 100)
+    correction, served = offset(held)
+    fair, flattered = (
+        cross_entropy(logits, held.labels) for logits in (served, correction.apply(*held.clean))
+    )
+    assert flattered < cross_entropy(held.adapted[:, 0], held.labels) < fair
 
 
 def test_a_class_without_images_is_not_suppressed():
     held = simulated(500, 4)
-    offsets = with_offsets(RAW, held.images(held.labels < 2)).offsets
+    offsets = offset(held.images(held.labels < 2))[0].offsets
     assert offsets[2:] == (0, 0)
     assert sum(offsets) == pytest.approx(0, abs=1e-9)
 
