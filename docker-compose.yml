@@ -11,16 +11,6 @@ x-calclip: &calclip
     context: .
     args: [BASE_IMAGE, PIP_INDEX_URL, PIP_EXTRA_INDEX_URL]
   init: true
-  # Each is passed on if it is set in your shell or in .env.
-  environment: &environment
-    CALCLIP_API_KEY:
-    CALCLIP_SECRET:
-    CALCLIP_BACKBONE:
-    CALCLIP_DEVICE:
-    CALCLIP_PRECISION:
-    CALCLIP_WORKERS:
-    CALCLIP_QUEUE_LENGTH:
-    HF_TOKEN:
   volumes:
     - weights:/home/calclip/weights
     - adapters:/home/calclip/adapters
@@ -30,6 +20,16 @@ x-calclip: &calclip
 services:
   calclip:
     <<: *calclip
+    # Each is passed on if it is set in your shell or in .env.
+    environment:
+      CALCLIP_API_KEY:
+      CALCLIP_SECRET:
+      CALCLIP_BACKBONE:
+      CALCLIP_DEVICE:
+      CALCLIP_PRECISION:
+      CALCLIP_WORKERS:
+      CALCLIP_QUEUE_LENGTH:
+      HF_TOKEN:
     ports: ["127.0.0.1:${CALCLIP_HTTP_PORT:-8000}:8000"]
     restart: unless-stopped
     stop_grace_period: 30s # requests get 25 to finish
@@ -94,7 +94,8 @@ services:
     # Paced, so that the charts show two minutes of each kind of traffic.
     command: [demo, --url, "http://calclip:8000", --images, "600", --rate, "5"]
     environment:
-      <<: *environment
+      CALCLIP_API_KEY:
+      HF_TOKEN:
       no_proxy: calclip
     healthcheck:
       disable: true
