@@ -66,7 +66,7 @@ function describeModel() {
   $("classes").value = typed.get(name) ?? typed.get("") ?? "";
   typed.delete("");
   typed.set(name, $("classes").value);
-  $("classes").placeholder = classes ? classes.slice(0, 50).join(", ") : "cat, dog, bird";
+  $("classes").placeholder = classes ? `${classes.slice(0, 2).join(", ")}, …` : "cat, dog, bird";
   $("how").textContent = classes
     ? `Leave empty for the adapter's own ${classes.length}.`
     : "Two or more, between commas or on lines.";
