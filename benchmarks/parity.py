@@ -75,7 +75,6 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     arguments = parser.parse_args()
-    torch.backends.cudnn.allow_tf32 = False  # the reference must be true float32
     stock = Stock(arguments.device)
     precisions = ("fp32", "int8" if arguments.device == "cpu" else "fp16")
     backbones = {name: load_backbone(device=arguments.device, precision=name) for name in precisions}

@@ -109,5 +109,7 @@ def load_backbone(
     """Load an open_clip `architecture/tag`, `hf-hub:owner/name` or local folder."""
     devices = resolve_devices(device)
     precision = resolve_precision(precision, devices[0])
+    if devices[0].type == "cuda" and precision == "fp32":
+        torch.backends.cudnn.allow_tf32 = False  # on by default, it gives convolutions fp16's mantissa
     torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
     return Backbone(open_checkpoint(name), devices, precision)

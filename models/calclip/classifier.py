@@ -13,6 +13,7 @@ from calclip.correction import PRIOR
 from calclip.errors import InferenceFailed, InvalidClasses, UnknownClasses, Unsupported, listed
 from calclip.familiarity import familiarity
 from calclip.methods import METHODS
+from calclip.methods.base import Scorer
 from calclip.names import DEFAULT_TEMPLATES, check_classes, class_key
 from calclip.prediction import LogitRange, Prediction, Query, ranked
 from calclip.sals import sals
@@ -34,32 +35,40 @@ class Logits:
 class Classifier:
     """Checks the query and does all the work that depends on the classes alone."""
 
-    def __init__(self, backbone: Backbone, adapter: Adapter | None, query: Query) -> None:
+    def __init__(
+        self, backbone: Backbone, adapter: Adapter | None, query: Query, whole: "Classifier | None" = None
+    ) -> None:
+        """`whole` is the adapter's classifier for the default query. A subset then shares its matrices."""
         if query.tuning_loss and not query.tuning:
             raise Unsupported("tuning_loss applies to test-time tuning only. Add tuning=tpt or tuning=c-tpt.")
         self.backbone, self.adapter = backbone, adapter
         self._task, self._subset = _task(backbone, adapter, query)
+        own = adapter is not None and self._task.prototypes is adapter.prototypes
+        if own and whole:
+            self._task = whole._task
         self.classes = query.classes or self._task.classes
+        self.longest_name = max(map(len, self.classes))
         self.calibration = _calibration(adapter, query)
         self.views: tuple[View, ...] = TUNING_VIEWS if query.tuning else (CLEAN,)
 
         name, weights = (adapter.card.recipe.method, adapter.weights) if adapter else (ZERO_SHOT, {})
         if not query.tuning:
-            self._scorer = METHODS[name].scorer(weights, self._task)
+            self._scorer: Scorer = (
+                whole._scorer if own and whole else METHODS[name].scorer(weights, self._task)
+            )
         elif name in (ZERO_SHOT, "coop"):
             self._scorer = tuned_scorer(self._task, weights.get("context"), query.tuning, query.tuning_loss)
         else:
             raise Unsupported(f"Tuning moves a prompt, which {name} lacks. Use zero-shot or a coop adapter.")
         self.costly = bool(query.tuning) or METHODS[name].costly_scoring
 
-        own = adapter is not None and self._task.prototypes is adapter.prototypes
         fits = own and not query.tuning and self.calibration == "sals-fitted"
         self._fit = adapter.card.calibration if adapter and fits else None
         self.fitted = self._fit is not None
         self.own_classes = own
         # The configuration that an adapter's reference describes; for zero-shot, any classes without tuning.
-        whole = fits and len(self.classes) == len(self._task.classes)
-        self.default = whole or self.calibration == ZERO_SHOT
+        complete = fits and len(self.classes) == len(self._task.classes)
+        self.default = complete or self.calibration == ZERO_SHOT
 
     def logits(self, batch: Embedded) -> Logits:
         """`batch` holds each image's `views` in turn."""

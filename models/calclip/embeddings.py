@@ -3,8 +3,8 @@
 import hashlib
 import os
 import sqlite3
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from torch import Tensor
 
 from calclip.backbone import Backbone
 from calclip.datasets import Sample
+from calclip.errors import CalclipError, InferenceFailed, listed
 from calclip.prefetch import prefetch
 from calclip.progress import track
 from calclip.views import CLEAN, View, render
@@ -23,6 +24,20 @@ REVISION = 1  # raise it whenever decoding or a view gives other pixels than bef
 
 def cache_folder() -> Path:
     return Path(os.environ.get("CALCLIP_CACHE") or platformdirs.user_cache_dir("calclip"))
+
+
+@contextmanager
+def _opened_cache() -> Iterator[sqlite3.Connection]:
+    path = cache_folder() / "embeddings.sqlite"
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    try:
+        with closing(sqlite3.connect(path, timeout=120)) as cache:
+            cache.execute("CREATE TABLE IF NOT EXISTS embeddings (key BLOB PRIMARY KEY, value BLOB)")
+            yield cache
+    except sqlite3.Error as error:
+        raise CalclipError(
+            f"Cannot use the cache {path}: {error}. Free some space, delete it, or set CALCLIP_CACHE."
+        ) from error
 
 
 def embed_views(backbone: Backbone, samples: Sequence[Sample], views: Sequence[View] = (CLEAN,)) -> Tensor:
@@ -37,12 +52,13 @@ def embed_views(backbone: Backbone, samples: Sequence[Sample], views: Sequence[V
             [render(s.path, wanted, backbone.preprocess, s.digest) for s, wanted in batch]
         )
         rows = backbone.embed(pixels).numpy()
+        if not np.isfinite(rows).all():
+            paths = listed([sample.path for sample, _ in batch])
+            raise InferenceFailed(f"The backbone gave no finite embedding for one of {paths}. Try fp32.")
         keys = [key(sample, view) for sample, wanted in batch for view in wanted]
         return {name: row.tobytes() for name, row in zip(keys, rows, strict=True)}
 
-    cache_folder().mkdir(parents=True, exist_ok=True, mode=0o700)
-    with closing(sqlite3.connect(cache_folder() / "embeddings.sqlite", timeout=120)) as cache:
-        cache.execute("CREATE TABLE IF NOT EXISTS embeddings (key BLOB PRIMARY KEY, value BLOB)")
+    with _opened_cache() as cache:
         found: dict[bytes, bytes] = {}
         missing = []
         for sample in {sample.digest: sample for sample in samples}.values():

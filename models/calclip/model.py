@@ -115,7 +115,10 @@ def calibrate(
     precision: Precision = "auto",
 ) -> Model:
     """Fit an adapter's confidence again on fresh labelled images, and save that as its next version."""
-    dataset = read_dataset(data)
     opened = load_adapter(adapter)
+    check_destination(adapter)
+    dataset = read_dataset(data)
     resident = load_backbone(backbone or opened.card.backbone, device, precision)
-    return Model(resident, save_adapter(calibrate_adapter(resident, opened, dataset), adapter))
+    return Model(
+        resident, save_adapter(calibrate_adapter(resident, opened, dataset), adapter, opened.version)
+    )

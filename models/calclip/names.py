@@ -1,13 +1,14 @@
 """Class names: how they are compared, and how they become prompts."""
 
 import csv
+import re
 import unicodedata
 from collections.abc import Sequence
 
 import orjson
 
 from calclip.errors import InvalidClasses, InvalidInput, LimitExceeded, listed
-from calclip.limits import MAX_CLASSES, MAX_PROMPTS, MAX_TEXT_CHARACTERS
+from calclip.limits import MAX_CLASSES, MAX_LIST_CHARACTERS, MAX_PROMPTS, MAX_TEXT_CHARACTERS
 
 DEFAULT_TEMPLATES = ("a photo of a {}.",)
 
@@ -22,6 +23,11 @@ def class_key(name: str) -> str:
     return spoken(name).casefold()
 
 
+def is_unicode(text: str) -> bool:
+    """False for an argument or file name that was not UTF-8: Python keeps its bytes as surrogates."""
+    return not re.search("[\ud800-\udfff]", text)
+
+
 def prompt(template: str, name: str) -> str:
     # Not str.format: any other brace is the user's text.
     return template.replace("{}", spoken(name))
@@ -29,7 +35,10 @@ def prompt(template: str, name: str) -> str:
 
 def split_classes(text: str) -> list[str]:
     """A class list in one string: a JSON array, or names between commas or on lines, quoted as in CSV."""
-    text = text.strip()
+    if len(text := text.strip()) > MAX_LIST_CHARACTERS:
+        raise LimitExceeded(
+            f"The class list is past the limit of {MAX_LIST_CHARACTERS:,} characters. Send fewer."
+        )
     try:
         if not (text.startswith("[") and text.endswith("]")):
             return [
@@ -55,6 +64,8 @@ def check_classes(classes: Sequence[str], templates: Sequence[str] = DEFAULT_TEM
         )
     if long := [text for text in (*classes, *templates) if len(text) > MAX_TEXT_CHARACTERS]:
         raise InvalidClasses(f"{listed(long)} is longer than {MAX_TEXT_CHARACTERS:,} characters. Shorten it.")
+    if broken := [text for text in (*classes, *templates) if not is_unicode(text)]:
+        raise InvalidClasses(f"{listed(broken)} is not UTF-8 text. Write it in UTF-8.")
     if bare := [template for template in templates if "{}" not in template]:
         raise InvalidInput(f"Template {listed(bare)} has no {{}}. Put {{}} where the class name goes.")
     seen: dict[str, str] = {}

@@ -15,6 +15,7 @@ from calclip.adapter import FORMAT, Adapter, Card
 from calclip.choices import ZERO_SHOT
 from calclip.errors import AdapterError
 from calclip.methods import METHODS
+from calclip.names import is_unicode
 
 CARD, PREVIOUS_CARD = "adapter.json", "adapter.previous.json"
 _WEIGHTS = re.compile(r"weights-[0-9a-f]{16}\.safetensors")
@@ -30,13 +31,17 @@ def _served_name(folder: Path) -> str:
     return Path(os.path.normpath(folder.absolute())).name  # of a link, not of its target
 
 
-def check_destination(folder: PathLike) -> None:
-    """Refuse a path that holds anything but an adapter."""
-    folder = Path(folder)
-    if (name := _served_name(folder)).startswith(".") or name.partition(":")[0] == ZERO_SHOT:
+def check_name(name: str) -> None:
+    if name.startswith(".") or name.partition(":")[0] == ZERO_SHOT or not is_unicode(name):
         raise AdapterError(
             f"An adapter is served under its folder's name, and {name!r} cannot be. Choose another."
         )
+
+
+def check_destination(folder: PathLike) -> None:
+    """Refuse a path that holds anything but an adapter."""
+    folder = Path(folder)
+    check_name(_served_name(folder))
     if folder.exists() and not folder.is_dir():
         raise AdapterError(f"{folder} is a file, and an adapter is a folder. Choose another --out.")
     names = [path.name for path in folder.glob("[!.]*")]
@@ -46,11 +51,14 @@ def check_destination(folder: PathLike) -> None:
         )
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise AdapterError(f"Cannot write in {nearest}. Choose another --out.")
+        raise AdapterError(f"Cannot write in {nearest}. Check its permissions, or choose another folder.")
 
 
-def save_adapter(adapter: Adapter, folder: PathLike) -> Adapter:
-    """Write the adapter, keep the version before it, and return it under the folder's name."""
+def save_adapter(adapter: Adapter, folder: PathLike, replacing: str | None = None) -> Adapter:
+    """Write the adapter, keep the version before it, and return it under the folder's name.
+
+    With `replacing`, the folder must still hold that version.
+    """
     folder = Path(folder)
     check_destination(folder)
     data = adapter.serialised_tensors()
@@ -66,6 +74,10 @@ def save_adapter(adapter: Adapter, folder: PathLike) -> Adapter:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / ".lock"):
+            if replacing and load_adapter(folder).version != replacing:
+                raise AdapterError(
+                    f"{folder} got a new version in the meantime, which is kept. Run this again."
+                )
             _write(folder / _weights_name(data), data)
             if (folder / CARD).exists() and (earlier := (folder / CARD).read_bytes()) != text:
                 _write(folder / PREVIOUS_CARD, earlier)

@@ -25,6 +25,7 @@ class Plan:
     classes: int
     default: bool  # the model's default configuration, which its reference describes
     class_list: str  # digest of the adapter's classes if only those are scored, or else empty
+    longest_name: int = 0  # in characters
 
 
 @dataclass(frozen=True)

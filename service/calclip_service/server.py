@@ -12,6 +12,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 import uvloop
+import zmq
 
 from calclip.devices import resolve_devices, usable_cores
 from calclip.errors import InvalidInput
@@ -43,6 +44,10 @@ def run(settings: Settings) -> None:
         workers = [
             spawn.Process(target=work, args=(settings, one, address), daemon=True) for one in listeners
         ]
+        if len(address) > zmq.IPC_PATH_MAX_LEN:
+            raise InvalidInput(f"The path {private} is too long for a socket. Set TMPDIR to a shorter one.")
+        # Workers inherit this. Until they serve, Ctrl-C must reach them only as this process's SIGTERM.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
         for worker, listener in zip(workers, listeners, strict=True):
             worker.start()
             listener.close()
@@ -52,10 +57,11 @@ def run(settings: Settings) -> None:
         finally:
             for worker in workers:
                 worker.kill()
+    if failed := any(worker.exitcode not in (0, -signal.SIGTERM) for worker in workers):
+        log.error("A worker process died, or did not stop in time")
     if not ready:
-        os._exit(0)  # a download in progress cannot be interrupted, and would keep the process alive
-    if any(worker.exitcode not in (0, -signal.SIGTERM) for worker in workers):
-        raise SystemExit("Error: a worker process died or did not stop.")
+        os._exit(failed)  # a download in progress cannot be interrupted, and would keep the process alive
+    raise SystemExit(int(failed))
 
 
 def _listen(settings: Settings, count: int) -> list[socket.socket]:

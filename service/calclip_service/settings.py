@@ -27,6 +27,14 @@ class Settings(BaseSettings, env_prefix="CALCLIP_", env_ignore_empty=True, froze
     def _split(cls, value: object) -> object:
         return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
+    @field_validator("api_key", "secret", mode="before")
+    @classmethod
+    def _strip(cls, value: object) -> object:
+        """A secret that comes from a file ends in a newline, which no header can carry."""
+        if isinstance(value, str) and not (value := value.strip()):
+            raise ValueError("it is blank")
+        return value
+
 
 def read_settings(**given: Any) -> Settings:
     try:

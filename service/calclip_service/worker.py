@@ -4,7 +4,6 @@ import asyncio
 import logging
 import multiprocessing
 import os
-import signal
 import socket
 
 import uvicorn
@@ -23,7 +22,6 @@ def start_logging() -> None:
 
 def work(settings: Settings, listener: socket.socket, address: str) -> None:
     start_logging()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # uvicorn drains on it, and then raises it again
     core = RemoteCore(address)
     config = uvicorn.Config(
         create_app(settings, core),

@@ -42,6 +42,12 @@ def test_a_subset_is_scored_whole_then_renormalised_and_keeps_the_callers_spelli
     assert part.probabilities["RED"] == pytest.approx(whole["red"] / (whole["red"] + whole["deep_blue"]))
 
 
+def test_a_subset_shares_the_matrices_of_the_whole(tiny, probe):
+    whole = Classifier(tiny, probe, Query())
+    part = Classifier(tiny, probe, Query(("red", "green")), whole)
+    assert (part._task, part._scorer) == (whole._task, whole._scorer)
+
+
 def test_the_papers_sals_cuts_the_classes_first(model):
     pair = model.classify(IMAGE, ["red", "green"], calibration="sals")
     assert pair.confidence == pytest.approx(pair.zero_shot.max())

@@ -8,6 +8,7 @@ from tests.tiny import png, save_backbone
 
 from calclip.backbone import load_backbone
 from calclip.embeddings import embed_views
+from calclip.errors import CalclipError
 from calclip.prefetch import prefetch
 from calclip.views import CLEAN, View, render
 
@@ -39,6 +40,13 @@ def test_an_image_is_encoded_once_wherever_it_moves(tiny, colours, tmp_path, mon
 def test_another_backbone_gets_its_own_embeddings(tiny, colours, tmp_path):
     other = load_backbone(str(save_backbone(tmp_path / "other", seed=1)), "cpu")
     assert not torch.allclose(embed_views(tiny, colours.samples[:2]), embed_views(other, colours.samples[:2]))
+
+
+def test_a_damaged_cache_is_named(tiny, colours, tmp_path):
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "cache" / "embeddings.sqlite").write_text("not a database" * 100)
+    with pytest.raises(CalclipError, match=r"embeddings\.sqlite.*CALCLIP_CACHE"):
+        embed_views(tiny, colours.samples)
 
 
 def test_prefetch_keeps_the_order_and_reads_only_a_little_ahead():

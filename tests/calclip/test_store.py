@@ -42,6 +42,13 @@ def test_the_version_before_is_kept_and_older_ones_go(probe, later, tmp_path):
     assert load_adapter(tmp_path).version == later[0].version
 
 
+def test_an_update_does_not_undo_one_that_came_in_the_meantime(probe, later, tmp_path):
+    save_adapter(later[0], tmp_path)
+    with pytest.raises(AdapterError, match="in the meantime"):
+        save_adapter(later[1], tmp_path, replacing=probe.version)
+    assert load_adapter(tmp_path).version == later[0].version
+
+
 def test_an_adapter_is_refused_on_other_weights(probe, adapters_folder, tmp_path):
     other = save_backbone(tmp_path / "other", seed=1)
     with pytest.raises(AdapterError, match="has other weights"):
@@ -67,7 +74,7 @@ def test_a_users_own_file_in_an_adapter_survives_an_update(probe, later, tmp_pat
     assert (tmp_path / "weights-mine.safetensors").read_text() == "mine"
 
 
-@pytest.mark.parametrize("name", ["zero-shot", ".hidden"])
+@pytest.mark.parametrize("name", ["zero-shot", ".hidden", "caf\udce9"])
 def test_a_name_that_could_not_be_served_is_refused(probe, tmp_path, name):
     with pytest.raises(AdapterError, match="folder's name"):
         save_adapter(probe, tmp_path / name)

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.anyio
 IMAGE = png("red", seed=99)
 BASE64 = b64encode(IMAGE).decode()
 ODD = ["猫", "salt, fine", "{} {0}", "<script>", "big_dog"]
+CUT_FORM = b'--b\r\nContent-Disposition: form-data; name="classes"\r\n\r\ncat,dog'
 
 FORMS = {
     "form with repeated fields": {"files": {"image": IMAGE}, "data": {"classes": ODD}},
@@ -26,11 +27,15 @@ FORMS = {
         "files": {"image": ("a.txt", IMAGE, "text/plain")},
         "params": {"classes": ODD},
     },
+    "form with the names in a file": {
+        "files": {"image": IMAGE, "classes": json.dumps(ODD).encode("utf-8-sig")}
+    },
+    "form with base64 text": {"files": {"image": (None, BASE64)}, "data": {"classes": ODD}},
     "JSON": {"json": {"image": BASE64, "classes": ODD}},
     "JSON with a data URL": {
         "json": {"image": f"data:image/gif;base64,{encodebytes(IMAGE).decode()}", "classes": ODD}
     },
-    "JSON without its header": {"content": json.dumps({"image": BASE64, "classes": ODD})},
+    "JSON without its header": {"content": "\n" + json.dumps({"image": BASE64, "classes": ODD})},
     "bytes": {"content": IMAGE, "params": {"classes": ODD}, "headers": {"Content-Type": "image/jpeg"}},
 }
 
@@ -127,6 +132,14 @@ async def test_a_mistake_is_named(client, fields, status, words):
     [
         ({}, "'image' is missing"),
         ({"content": b"{oops"}, "not valid JSON"),
+        ({"content": b'{"image": "", "classes": ' + b"[" * 1000 + b"]" * 1000 + b"}"}, "'classes' cannot be"),
+        ({"json": {"image": [0] * 200_000}}, "JSON values"),
+        ({"data": {"image": BASE64}}, "URL-encoded"),
+        ({"files": {"image": IMAGE}, "data": {"classes": "кошка,собака".encode("cp1251")}}, "not UTF-8"),
+        (
+            {"content": CUT_FORM, "headers": {"Content-Type": "multipart/form-data; boundary=b"}},
+            "Send it whole",
+        ),
         ({"json": ["a"]}, "must be a JSON object"),
         ({"files": [("image", IMAGE), ("image", IMAGE)]}, "/classify/batch"),
         ({"files": {"file": IMAGE}}, "Unknown field 'file'"),

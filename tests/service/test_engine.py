@@ -94,6 +94,11 @@ async def test_a_full_queue_answers_503_at_once_and_recovers(client):
     assert (await post(client)).status_code == 200
 
 
+async def test_a_batch_larger_than_the_queue_passes_on_an_idle_service(client):
+    reply = await client.post("/classify/batch?classes=a,b", files=[("image", RED)] * 40)
+    assert len(reply.json()["results"]) == 40
+
+
 async def test_work_that_nobody_waits_for_is_dropped(client):
     first, waiting = await queue_up(client, [(RED,)] * 3)
     waiting[0].cancel()

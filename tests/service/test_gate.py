@@ -74,6 +74,7 @@ async def test_a_small_file_of_too_many_pixels_is_refused(client):
         (1001, {"classes": ["a", "b"]}),
         (1, {"classes": [str(n) for n in range(10_001)]}),
         (1, {"classes": [str(n) for n in range(1001)], "tuning": "tpt"}),
+        (1000, {"classes": [str(n) for n in range(300)] + ["x" + " " * 900]}),
         (17, {"classes": ["a", "b"], "tuning": "tpt"}),
         (1000, {"classes": [str(n) for n in range(700)], "explain": True}),
     ],
@@ -117,7 +118,7 @@ async def test_a_core_that_is_loading_is_alive_but_not_ready():
 
 
 async def test_with_a_key_only_the_probes_and_the_page_are_open(tiny_folder, tmp_path):
-    async with in_process(backbone=[str(tiny_folder)], adapters=tmp_path, api_key="sésame") as client:
+    async with in_process(backbone=[str(tiny_folder)], adapters=tmp_path, api_key="sésame\n") as client:
         key = {"Authorization": "bearer sésame".encode()}
         paths = (await client.get("/openapi.json", headers=key)).json()["paths"]
         routes = [(method, path) for path in paths for method in paths[path]]

@@ -19,6 +19,7 @@ class GraphedTower:
     """Safe to call from several threads: one thread's upload then overlaps another's compute."""
 
     def __init__(self, tower: ImageTower, size: tuple[int, int]) -> None:
+        self._tower = tower  # a graph holds the addresses of the weights, but does not keep them alive
         self._device = tower.placement.device
         self._upload, self._compute = torch.cuda.Stream(self._device), torch.cuda.Stream(self._device)
         self._lock = threading.Lock()

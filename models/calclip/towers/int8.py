@@ -23,7 +23,9 @@ class Int8Dense(Dense):
     """
 
     def __init__(self, weight: Tensor, bias: Tensor, activation: Activation) -> None:
-        self._rotation = torch.tensor(scipy.linalg.hadamard(ROTATED), dtype=torch.float32) / ROTATED**0.5
+        self._rotation: Tensor = (
+            torch.tensor(scipy.linalg.hadamard(ROTATED), dtype=torch.float32) / ROTATED**0.5
+        )
         weight = self._rotated(weight)
         steps = weight.abs().amax(dim=1).clamp(min=1e-12) / weight_levels()
         levels = (weight / steps[:, None]).round()

@@ -1,8 +1,9 @@
 """The models being served: the resident backbones, and the adapters folder as it is now."""
 
 import logging
+import math
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -13,10 +14,18 @@ from calclip.adapter import Adapter
 from calclip.backbone import Backbone, load_backbone
 from calclip.choices import ZERO_SHOT
 from calclip.classifier import Classifier
-from calclip.errors import AdapterError, CalclipError, Unavailable, UnknownModel, listed, suggestion
+from calclip.errors import (
+    AdapterError,
+    BackboneError,
+    CalclipError,
+    Unavailable,
+    UnknownModel,
+    listed,
+    suggestion,
+)
 from calclip.methods import METHODS
 from calclip.prediction import Query
-from calclip.store import CARD, load_adapter
+from calclip.store import CARD, check_name, load_adapter
 from calclip.task import Embedded
 from calclip_service.ids import digest
 from calclip_service.protocol import ModelInfo
@@ -25,7 +34,7 @@ from calclip_service.settings import Settings
 log = logging.getLogger(__name__)
 
 RETIRED_SECONDS = 600  # how long requests that began on a replaced version have to finish
-RETRY_SECONDS = 60  # an adapter may fail for a passing reason, such as its backbone's download
+RETRY_SECONDS = 60  # a backbone's download may fail for a passing reason
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +73,7 @@ class Folder:
     stamp: object
     entry: Entry | None  # after a damaged update, still the version before it
     problem: str | None = None
-    read: float = field(default_factory=time.monotonic)
+    retry: float = math.inf  # when to read it again though it has not changed
 
 
 class Catalog:
@@ -83,6 +92,10 @@ class Catalog:
         return sum(folder.problem is not None for folder in self._folders.values())
 
     def load(self) -> None:
+        if (self._settings.adapters / CARD).exists():
+            raise AdapterError(
+                f"{self._settings.adapters} is itself an adapter. Give --adapters the folder above it."
+            )
         for name in dict.fromkeys(self._settings.backbone):
             self._keep(self._open(name))
         self.refresh()
@@ -118,26 +131,24 @@ class Catalog:
         last = self._folders.get(path.name, Folder(None, None))
         stamp = None
         try:
-            stamp = {
-                (file.name, (s := file.stat()).st_ino, s.st_size, s.st_ctime_ns)
-                for file in path.glob("[!.]*")
-            }
-            if stamp == last.stamp and (not last.problem or time.monotonic() - last.read < RETRY_SECONDS):
+            files = (path / CARD, *path.glob("weights-*"))
+            stamp = {(file.name, (s := file.stat()).st_ino, s.st_size, s.st_ctime_ns) for file in files}
+            if stamp == last.stamp and time.monotonic() < last.retry:
                 return last
             entry = self._entry(load_adapter(path))
         except Exception as error:  # whatever is wrong with one adapter, the others serve
             problem = str(error) if isinstance(error, CalclipError) else repr(error)
             if problem != last.problem:
                 log.error("Skipped adapter %r: %s", path.name, problem)
-            return Folder(stamp, last.entry, problem)
+            retry = time.monotonic() + RETRY_SECONDS if isinstance(error, BackboneError) else math.inf
+            return Folder(stamp, last.entry, problem, retry)
         if last.entry and last.entry.version == entry.version:
             return Folder(stamp, last.entry)
         log.info("Serving adapter %r, version %s", entry.name, entry.version)
         return Folder(stamp, entry)
 
     def _entry(self, adapter: Adapter) -> Entry:
-        if adapter.name.partition(":")[0] == ZERO_SHOT:
-            raise AdapterError("That name belongs to the plain backbone. Rename the folder.")
+        check_name(adapter.name)
         card = adapter.card
         named = next((known for known in self._backbones.values() if known.name == card.backbone), None)
         backbone = self._backbones.get(card.backbone_digest) or named or self._open(card.backbone)

@@ -91,6 +91,7 @@ class LocalCore:
             preprocess=entry.backbone.preprocess,
             chunk=1 if query.tuning else min(LARGEST_CHUNK, entry.backbone.batch_size),
             classes=len(classifier.classes),
+            longest_name=classifier.longest_name,
             default=classifier.default,
             class_list=entry.class_list if classifier.own_classes else "",
         )
@@ -124,7 +125,9 @@ class LocalCore:
         async with self._preparing.setdefault(key, asyncio.Lock()):  # equal requests share one text pass
             if key not in self._classifiers:
                 with self.metrics.timing("text"):
-                    made = await self._prepare(lambda: Classifier(entry.backbone, entry.adapter, query))
+                    made = await self._prepare(
+                        lambda: Classifier(entry.backbone, entry.adapter, query, entry.classifier)
+                    )
                 self._classifiers[key] = made
             return self._classifiers[key]
 

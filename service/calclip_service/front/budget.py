@@ -9,19 +9,19 @@ from calclip.errors import Overloaded
 
 class Budget:
     def __init__(self, capacity: int, what: str) -> None:
-        self._capacity, self._what, self._used = capacity, what, 0
+        self.capacity, self._what, self._used = capacity, what, 0
         self._freed = threading.Condition()
 
     def check(self) -> None:
-        if self._used >= self._capacity:
+        if self._used >= self.capacity:
             raise self._refusal()
 
     @contextmanager
     def hold(self, amount: int, wait: float = 0) -> Iterator[None]:
         """More than the whole capacity is admitted alone. Only a thread may `wait`, never the event loop."""
-        amount = min(amount, self._capacity)
+        amount = min(amount, self.capacity)
         with self._freed:
-            if not self._freed.wait_for(lambda: self._used + amount <= self._capacity, wait):
+            if not self._freed.wait_for(lambda: self._used + amount <= self.capacity, wait):
                 raise self._refusal()
             self._used += amount
         try:
@@ -32,4 +32,4 @@ class Budget:
                 self._freed.notify_all()
 
     def _refusal(self) -> Overloaded:
-        return Overloaded(f"The service is at its limit of {self._capacity:,} {self._what}. Retry shortly.")
+        return Overloaded(f"The service is at its limit of {self.capacity:,} {self._what}. Retry shortly.")

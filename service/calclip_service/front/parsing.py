@@ -1,80 +1,87 @@
 """The three forms of a classify request, reduced to one set of fields."""
 
-from collections.abc import Iterable
+import asyncio
+import codecs
+import re
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
 import orjson
-from starlette.datastructures import UploadFile
-from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
 from calclip.errors import InvalidInput, LimitExceeded
 from calclip.limits import MAX_PROMPTS
 from calclip.names import split_classes
 from calclip.validation import validated
-from calclip_service.front.limits import MAX_BATCH_IMAGES, MAX_BODY_BYTES
+from calclip_service.front.forms import Pairs, form_fields, query_fields
+from calclip_service.front.limits import MAX_BATCH_IMAGES, MAX_JSON_VALUES
 from calclip_service.front.schemas import BatchRequest, Options
 
-T = TypeVar("T", bound=Options)
+T = TypeVar("T")
+Asked = TypeVar("Asked", bound=Options)
 
 LISTS = ("classes", "templates", "images")
+INLINE_BYTES = 2**18  # a smaller body is parsed in less time than a thread takes to wake
+# `curl -d` labels any body as a form, so these two are told by their start. No image format starts like them.
+JSON_OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s{0,64}\{")
+URL_ENCODED = re.compile(rb"[a-z_]{1,32}=")
 
 
 async def read_json(request: Request) -> Any:
+    return await _parsed(request, _json)
+
+
+async def read_request(request: Request, kind: type[Asked]) -> Asked:
+    """Options may also stand in the query, whatever the body is; the body's win."""
+    content_type, query = request.headers.get("content-type", ""), request.scope["query_string"]
+    return await _parsed(
+        request, lambda body: validated(kind, _fields(content_type, query, body, kind is BatchRequest))
+    )
+
+
+async def _parsed(request: Request, parse: Callable[[bytes], T]) -> T:
+    body = await request.body()
+    return parse(body) if len(body) < INLINE_BYTES else await asyncio.to_thread(parse, body)
+
+
+def _json(body: bytes) -> Any:
+    if body.count(b",") > MAX_JSON_VALUES:  # parsed, a value takes up to 40 times its bytes
+        raise LimitExceeded(
+            f"The body is past the limit of {MAX_JSON_VALUES:,} JSON values. Send an image as base64 of its file."
+        )
     try:
-        return orjson.loads((await request.body()).removeprefix(b"\xef\xbb\xbf"))
+        return orjson.loads(body.removeprefix(codecs.BOM_UTF8))
     except orjson.JSONDecodeError as error:
         raise InvalidInput(f"The body is not valid JSON ({error}). Correct it.") from None
 
 
-async def read_request(request: Request, kind: type[T]) -> T:
-    """Options may also stand in the query, whatever the body is; the body's win."""
-    media = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-    body = await request.body()
-    image = "images" if kind is BatchRequest else "image"
-    # `curl -d` labels its JSON as a form, and no image format starts with a brace.
-    if media == "application/json" or body.startswith(b"{"):
-        if not isinstance(fields := await read_json(request), dict):
+def _fields(content_type: str, query: bytes, body: bytes, batch: bool) -> dict[str, Any]:
+    media, image = content_type.partition(";")[0].strip().lower(), "images" if batch else "image"
+    if media == "multipart/form-data":
+        fields = _grouped(
+            [(image if name == "image" else name, v) for name, v in form_fields(content_type, body)]
+        )
+    elif media == "application/json" or JSON_OBJECT.match(body):
+        if not isinstance(fields := _json(body), dict):
             raise InvalidInput(
                 f'The body must be a JSON object, such as {{"{image}": ..., "classes": [...]}}.'
             )
-    elif media == "multipart/form-data":
-        fields = _grouped(
-            (image if name == "image" else name, value) for name, value in await _parts(request)
-        )
+    elif URL_ENCODED.match(body):
+        raise InvalidInput("A URL-encoded form cannot carry a file. Send multipart (curl -F) or JSON.")
     else:
-        fields = _grouped([(image, body)] if body else [])
-    fields = _grouped(request.query_params.multi_items()) | fields
+        fields = {image: body} if body else {}
+    fields = _grouped(query_fields(query)) | fields
     for name in LISTS:
         if isinstance(lone := fields.get(name), str | bytes):
-            fields[name] = [lone] if name == "images" or isinstance(lone, bytes) else _split(name, lone)
+            fields[name] = _split(name, lone) if isinstance(lone, str) and name != "images" else [lone]
         most = MAX_BATCH_IMAGES if name == "images" else MAX_PROMPTS
         if isinstance(many := fields.get(name), list) and len(many) > most:
             raise LimitExceeded(f"{len(many):,} {name} is past the limit of {most:,}. Send fewer.")
-    return validated(kind, fields)
+    return fields
 
 
-async def _parts(request: Request) -> list[tuple[str, str | bytes]]:
-    parser = MultiPartParser(
-        request.headers,
-        request.stream(),
-        max_files=MAX_BATCH_IMAGES,
-        max_fields=MAX_PROMPTS,
-        max_part_size=MAX_BODY_BYTES,
-    )
-    parser.spool_max_size = MAX_BODY_BYTES  # the body is in memory already, and no image goes to disk
-    try:
-        form = await parser.parse()
-    except MultiPartException as error:
-        raise InvalidInput(f"The form cannot be read. {error.message}") from None
-    try:
-        return [(name, await v.read() if isinstance(v, UploadFile) else v) for name, v in form.multi_items()]
-    finally:
-        await form.close()
-
-
-def _grouped(pairs: Iterable[tuple[str, str | bytes]]) -> dict[str, Any]:
+def _grouped(pairs: Pairs) -> dict[str, Any]:
     """Repeated fields become a list. A blank field, as forms send them, is one left out."""
     groups: dict[str, list[str | bytes]] = {}
     for name, value in pairs:
@@ -89,7 +96,7 @@ def _grouped(pairs: Iterable[tuple[str, str | bytes]]) -> dict[str, Any]:
 def _split(name: str, text: str) -> Any:
     if name == "classes":
         return split_classes(text)
-    with suppress(orjson.JSONDecodeError):
-        if isinstance(templates := orjson.loads(text), list):
+    with suppress(InvalidInput):
+        if isinstance(templates := _json(text.encode()), list):
             return templates
     return [text]  # a template may hold commas

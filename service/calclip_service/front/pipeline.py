@@ -25,6 +25,7 @@ T = TypeVar("T")
 DECODERS = 2  # one large image must not hold up the small ones; more cores are used by more processes
 CHUNKS_IN_FLIGHT = 2  # of one request: the next is decoded while the last is in a batch
 BYTES_A_PIXEL = 8  # the decoded image and one converted copy
+TURN_SECONDS = 0.02
 HUNG_SECONDS = 120
 
 
@@ -50,7 +51,9 @@ class Pipeline:
                 held.enter_context(self._tuned.hold(1))
             plan = await self._core.plan(options.model, options.query())
             _check_size(len(images), plan, options)
-            held.enter_context(self._queue.hold(min(len(images), CHUNKS_IN_FLIGHT * plan.chunk) - 1))
+            held.enter_context(
+                self._queue.hold(min(len(images), CHUNKS_IN_FLIGHT * plan.chunk, self._queue.capacity) - 1)
+            )
             starts = range(0, len(images), plan.chunk)
             pending, replies = iter(starts), dict[int, list[T]]()
 
@@ -59,24 +62,32 @@ class Pipeline:
                     results = await self._classify(images[start : start + plan.chunk], plan, exchange)
                     replies[start] = [reply(plan, result) for result in results]
 
-            others = [asyncio.create_task(feed()) for _ in starts[1:CHUNKS_IN_FLIGHT]]
-            for task in others:
+            feeders = [asyncio.create_task(feed()) for _ in starts[:CHUNKS_IN_FLIGHT]]
+            for task in feeders:
                 held.callback(task.cancel)
-            await feed()
-            await asyncio.gather(*others)
+            await asyncio.gather(*feeders)
             return [item for start in starts for item in replies[start]]
 
     async def _classify(
         self, images: Sequence[bytes | str], plan: Plan, exchange: Exchange
     ) -> list[Prediction | CalclipError]:
         start = time.perf_counter()
-        decoded = await asyncio.wrap_future(
-            self._decoders.submit(lambda: [self._decode(i, plan) for i in images])
-        )
+        decoded: list[Pixels | CalclipError] = []
+        while rest := images[len(decoded) :]:
+            decoded += await asyncio.wrap_future(self._decoders.submit(self._decode_some, rest, plan))
         exchange.seconds["decode"] = exchange.seconds.get("decode", 0) + time.perf_counter() - start
         good = [item for item in decoded if not isinstance(item, CalclipError)]
         results = iter(await self._core.classify(plan, np.concatenate(good)) if good else ())
         return [item if isinstance(item, CalclipError) else next(results) for item in decoded]
+
+    def _decode_some(self, images: Sequence[bytes | str], plan: Plan) -> list[Pixels | CalclipError]:
+        """One turn on a thread: many small images or one large one, so that other requests get theirs."""
+        end, decoded = time.perf_counter() + TURN_SECONDS, []
+        for image in images:
+            decoded.append(self._decode(image, plan))
+            if time.perf_counter() > end:
+                break
+        return decoded
 
     def _decode(self, upload: bytes | str, plan: Plan) -> Pixels | CalclipError:
         try:
@@ -94,6 +105,7 @@ class Pipeline:
 
 def _check_size(images: int, plan: Plan, options: Options) -> None:
     each = min(options.top_k or plan.classes, plan.classes) + 2 * plan.classes * options.explain
+    each *= 1 + plan.longest_name // 100  # a long name weighs as much as several probabilities
     if images * each > limits.MAX_REPLY_PROBABILITIES:
         raise LimitExceeded(
             f"The reply would hold {images * each:,} probabilities, past the limit of "

@@ -51,7 +51,7 @@ def test_an_adapter_that_gains_nothing_says_so(calclip, colours_folder, tmp_path
     [
         (["--method", "linearprobe"], "Did you mean 'linear-probe'?"),
         (["--method", "gda", "--loss", "penalty"], "takes no gradient steps"),
-        (["--shots", "0"], "'shots' cannot be '0'"),
+        (["--shots", "0"], "'shots' cannot be 0"),
         (["--template", "a photo"], "has no {}"),
         (["--device", "cuda:99"], "CUDA devices"),
     ],
