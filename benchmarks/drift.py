@@ -1,6 +1,6 @@
 """Which alerts each folder raises, how good the accuracy estimate is, and what `calibrate` repairs.
 
-    python -m benchmarks.drift DATA [--seeds 3]
+    python -m benchmarks.drift DATA [--seeds 3] [--method auto]
 
 DATA holds one folder a data set, each with `train` and any of `test` and `shift-*`. Predictions come from cached
 embeddings, and go through the service's own metrics to a real Prometheus (on PATH) with the shipped rules.
@@ -75,12 +75,14 @@ def figures(traffic: Traffic) -> tuple[float, float]:
     return ece(confidence, [right for _, right in traffic]), noise_floor(confidence)
 
 
-def streams(backbone: Backbone, folder: Path, seeds: int, repairs: dict[str, list]) -> Iterator[Stream]:
+def streams(
+    backbone: Backbone, folder: Path, recipes: list[Recipe], repairs: dict[str, list]
+) -> Iterator[Stream]:
     """Also fills `repairs` with ECE before and after `calibrate`, on the images that it did not see."""
     support = read_dataset(folder / "train")
     sets = {path.name: read_dataset(path) for path in [*folder.glob("test"), *sorted(folder.glob("shift-*"))]}
-    for seed in range(seeds):
-        adapter, home = train_adapter(backbone, support, Recipe(seed=seed)), []
+    for recipe in recipes:
+        adapter, seed, home = train_adapter(backbone, support, recipe), recipe.seed, []
         for part, data in sets.items():
             name, samples = (
                 f"{folder.name}/{part}",
@@ -154,11 +156,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--method", default="auto")
     arguments = parser.parse_args()
 
     backbone, repairs, metrics = load_backbone(), defaultdict(list), Metrics()
     folders = sorted(path.parent for path in arguments.data.glob("*/train"))
-    everything = [one for folder in folders for one in streams(backbone, folder, arguments.seeds, repairs)]
+    recipes = [Recipe(method=arguments.method, seed=seed) for seed in range(arguments.seeds)]
+    everything = [one for folder in folders for one in streams(backbone, folder, recipes, repairs)]
     metrics.follow([stream.entry for stream in everything], 0)
     server, _ = start_http_server(0, "127.0.0.1", metrics.registry)
     with scraping([f"127.0.0.1:{server.server_port}"]) as prometheus:

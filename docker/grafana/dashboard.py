@@ -206,7 +206,7 @@ def drift() -> list[Any]:
         against_reference("Disagreement with zero-shot", "On the top class.", SHARE, "disagreement"),
         chart(
             "Change in class mix",
-            f"Total variation from the reference. Sampling alone gives 10 to 30%. {IMAGES}",
+            f"Total variation from the reference. Chance alone keeps it above zero. {IMAGES}",
             SHARE,
             {"{{version}}": recorded("drift:class_shift")},
         ),

@@ -38,8 +38,9 @@ def run(
     precision: Precision,
 ) -> None:
     """Without `url`, the demo starts a service of its own, and leaves no adapter behind."""
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that the service stops too
     with ExitStack() as stack:
+        # SIGTERM unwinds this block, so that the service stops too.
+        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, lambda *_: sys.exit(143)))
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="calclip-demo-")))
         if url:
             client = stack.enter_context(Client.open(url))
