@@ -59,6 +59,6 @@ class Adapter:
         if backbone.digest != self.card.backbone_digest:
             raise AdapterError(
                 f"Adapter {self.name!r} was trained on {self.card.backbone}, and {backbone.name} has other "
-                "weights. Use that backbone, or train the adapter again."
+                "weights or settings. Use that backbone, or train the adapter again."
             )
         return Task(backbone, self.card.classes, self.card.recipe.templates, self.prototypes)

@@ -12,7 +12,7 @@ from cachetools import LRUCache
 from numpy.typing import NDArray
 from torch import Tensor
 
-from calclip.checkpoints import Checkpoint, open_checkpoint, weights_digest
+from calclip.checkpoints import Checkpoint, model_digest, open_checkpoint
 from calclip.choices import DEFAULT_BACKBONE, Precision
 from calclip.devices import resolve_devices, resolve_precision, usable_cores
 from calclip.names import DEFAULT_TEMPLATES, check_classes
@@ -34,7 +34,7 @@ class Backbone:
         model, config = checkpoint.model, checkpoint.model.visual.preprocess_cfg
         size = (config["size"],) * 2 if isinstance(config["size"], int) else tuple(config["size"])
         self.name, self.devices, self.precision = checkpoint.name, tuple(devices), precision
-        self.digest = weights_digest(model)
+        self.digest = model_digest(model)
         self.scale = float(model.logit_scale.exp())
         self.preprocess = Preprocess(
             size, config["resize_mode"], config["interpolation"], config["fill_color"]

@@ -59,11 +59,22 @@ def _published(name: str) -> tuple[str, dict[str, Any]]:
     }
 
 
-def weights_digest(model: torch.nn.Module) -> str:
-    """A digest of the parameters' values alone: adapters hold it, so a renamed layer must not change it."""
+def model_digest(model: Any) -> str:
+    """A digest of the parameters' values and of the settings that change what they compute.
+
+    Saved adapters hold it, so it must never change for the same model: hence no layer's name is part of it.
+    """
 
     def digest(tensor: torch.Tensor) -> bytes:
         return hashlib.sha256(tensor.detach().float().contiguous().reshape(-1).numpy().data).digest()
 
+    config = model.visual.preprocess_cfg
+    quick_gelu = any(type(module).__name__ == "QuickGELU" for module in model.modules())
+    settings = [
+        quick_gelu,
+        *(f"{value:.4f}" for value in (*config["mean"], *config["std"])),
+        config["resize_mode"],
+    ]
     with ThreadPoolExecutor(4) as pool:
-        return hashlib.sha256(b"".join(sorted(pool.map(digest, model.parameters())))).hexdigest()[:32]
+        parts = sorted(pool.map(digest, model.parameters()))
+    return hashlib.sha256(b"".join(parts) + repr(settings).encode()).hexdigest()[:32]

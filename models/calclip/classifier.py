@@ -10,7 +10,7 @@ from calclip.adapter import Adapter
 from calclip.backbone import Backbone
 from calclip.choices import ZERO_SHOT
 from calclip.correction import PRIOR
-from calclip.errors import InferenceFailed, InvalidClasses, UnknownClasses, Unsupported, listed
+from calclip.errors import AdapterError, InferenceFailed, InvalidClasses, UnknownClasses, Unsupported, listed
 from calclip.familiarity import familiarity
 from calclip.methods import METHODS
 from calclip.methods.base import Scorer
@@ -116,6 +116,20 @@ class Classifier:
             unfamiliar=unfamiliar,
             familiarity=familiar,
         )
+
+
+def default_classifier(backbone: Backbone, adapter: Adapter) -> Classifier:
+    """The classifier for an adapter's own classes, tried once, so that an adapter that cannot work fails now."""
+    blank = np.zeros((1, *backbone.preprocess.size, 3), dtype=np.uint8)
+    try:
+        classifier = Classifier(backbone, adapter, Query())
+        (trial,) = classifier.predict(Embedded(torch.ones(1, backbone.size), lambda: blank))
+        if isinstance(trial, Prediction):
+            return classifier
+        cause = "no finite scores"
+    except (KeyError, RuntimeError) as error:
+        cause = repr(error)[:200]
+    raise AdapterError(f"The weights of adapter {adapter.name!r} do not work ({cause}). Train it again.")
 
 
 def _task(backbone: Backbone, adapter: Adapter | None, query: Query) -> tuple[Task, Tensor | None]:

@@ -10,7 +10,7 @@ import numpy as np
 from calclip.adapter import Adapter
 from calclip.backbone import Backbone, load_backbone
 from calclip.choices import DEFAULT_BACKBONE, Precision
-from calclip.classifier import Classifier
+from calclip.classifier import Classifier, default_classifier
 from calclip.datasets import read_dataset
 from calclip.errors import CalclipError
 from calclip.images import ImageSource
@@ -84,7 +84,7 @@ def load(
         return Model(load_backbone(backbone or DEFAULT_BACKBONE, device, precision))
     opened = load_adapter(adapter)
     resident = load_backbone(backbone or opened.card.backbone, device, precision)
-    opened.task(resident)  # refuses other weights
+    default_classifier(resident, opened)
     return Model(resident, opened)
 
 
@@ -119,6 +119,7 @@ def calibrate(
     check_destination(adapter)
     dataset = read_dataset(data)
     resident = load_backbone(backbone or opened.card.backbone, device, precision)
+    default_classifier(resident, opened)
     return Model(
         resident, save_adapter(calibrate_adapter(resident, opened, dataset), adapter, opened.version)
     )

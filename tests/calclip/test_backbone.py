@@ -61,7 +61,19 @@ def test_the_default_backbone_is_stock_open_clip_with_quick_gelu(real):
 
 
 def test_the_weights_digest_is_the_one_that_saved_adapters_hold(real):
-    assert real.digest == "cf34b3b4ecb0a7457828f32783ef3c18"
+    assert real.digest == "c0eda3002e4be5d18d0e730d2487a40b"
+
+
+def test_the_same_weights_with_another_activation_or_normalisation_are_another_backbone(tiny, tmp_path):
+    variants = [(TINY, None), (TINY | {"quick_gelu": False}, None), (TINY, {"mean": [0.5] * 3})]
+    folders = [
+        save_backbone(tmp_path / str(n), config, 0, pixels) for n, (config, pixels) in enumerate(variants)
+    ]
+    assert [load_backbone(str(folder), "cpu").digest == tiny.digest for folder in folders] == [
+        True,
+        False,
+        False,
+    ]
 
 
 @pytest.mark.parametrize("kind", OTHERS)

@@ -2,6 +2,7 @@ import errno
 import json
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -133,6 +134,12 @@ def test_a_card_that_is_wrong_is_refused(probe, tmp_path, change, message):
     card.write_text(json.dumps(json.loads(card.read_text()) | change))
     with pytest.raises(AdapterError, match=message):
         load_adapter(tmp_path)
+
+
+def test_weights_that_do_not_fit_their_method_are_refused_on_loading(probe, tmp_path):
+    save_adapter(replace(probe, weights={}), tmp_path)
+    with pytest.raises(AdapterError, match="do not work"):
+        load(tmp_path, device="cpu")
 
 
 def test_one_flipped_bit_in_the_weights_is_noticed(probe, tmp_path):

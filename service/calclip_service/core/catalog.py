@@ -7,13 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-import torch
-
 from calclip.adapter import Adapter
 from calclip.backbone import Backbone, load_backbone
 from calclip.choices import ZERO_SHOT
-from calclip.classifier import Classifier
+from calclip.classifier import Classifier, default_classifier
 from calclip.errors import (
     AdapterError,
     BackboneError,
@@ -24,9 +21,7 @@ from calclip.errors import (
     suggestion,
 )
 from calclip.methods import METHODS
-from calclip.prediction import Query
 from calclip.store import CARD, check_name, load_adapter
-from calclip.task import Embedded
 from calclip_service.ids import digest
 from calclip_service.protocol import ModelInfo
 from calclip_service.settings import Settings
@@ -81,9 +76,9 @@ class Catalog:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._backbones: dict[str, Backbone] = {}  # by digest
         self._folders: dict[str, Folder] = {}
-        self._plain: dict[str, Entry] = {}
+        self._plain: dict[str, Entry] = {}  # the backbones alone, by digest
+        self._aliases: dict[str, Entry] = {}
         self._versions: dict[tuple[str, str], tuple[Entry, float]] = {}  # with when each was last current
         self.entries: dict[str, Entry] = {}
 
@@ -102,12 +97,8 @@ class Catalog:
 
     def find(self, name: str) -> Entry:
         """A model by name. Names are only ever looked up, never opened."""
-        if name in self.entries:
-            return self.entries[name]
-        kind, _, alias = name.partition(":")
-        for entry in self._plain.values() if kind == ZERO_SHOT else ():
-            if alias in (entry.backbone.alias, entry.backbone.alias.partition("/")[0]):
-                return entry
+        if entry := self.entries.get(name) or self._aliases.get(name):
+            return entry
         raise UnknownModel(f"There is no model {listed([name])}. {suggestion(name, self.entries)}")
 
     def version(self, name: str, version: str) -> Entry:
@@ -119,7 +110,9 @@ class Catalog:
         """Polling, unlike file events, also works on network and Docker Desktop mounts."""
         paths = sorted(card.parent for card in self._settings.adapters.glob(f"[!.]*/{CARD}"))
         self._folders = {path.name: self._look_at(path) for path in paths}
-        entries = self._plain | {name: folder.entry for name, folder in self._folders.items() if folder.entry}
+        entries = {entry.name: entry for entry in self._plain.values()} | {
+            name: folder.entry for name, folder in self._folders.items() if folder.entry
+        }
         for name in self.entries.keys() - entries.keys():
             log.info("Removed adapter %r", name)
         now = time.monotonic()
@@ -150,13 +143,10 @@ class Catalog:
     def _entry(self, adapter: Adapter) -> Entry:
         check_name(adapter.name)
         card = adapter.card
-        named = next((known for known in self._backbones.values() if known.name == card.backbone), None)
-        backbone = self._backbones.get(card.backbone_digest) or named or self._open(card.backbone)
-        classifier = Classifier(backbone, adapter, Query())
-        blank = np.zeros((1, *backbone.preprocess.size, 3), dtype=np.uint8)
-        (trial,) = classifier.predict(Embedded(torch.ones(1, backbone.size), lambda: blank))
-        if isinstance(trial, CalclipError):
-            raise AdapterError("Its weights give no finite scores. Train it again.")
+        named = (entry for entry in self._plain.values() if entry.backbone.name == card.backbone)
+        resident = self._plain.get(card.backbone_digest) or next(named, None)
+        backbone = resident.backbone if resident else self._open(card.backbone)
+        classifier = default_classifier(backbone, adapter)
         self._keep(backbone)
         return Entry(adapter.name, adapter.version, backbone, adapter, classifier)
 
@@ -167,9 +157,10 @@ class Catalog:
         return backbone
 
     def _keep(self, backbone: Backbone) -> None:
-        if self._backbones.setdefault(backbone.digest, backbone) is not backbone:
-            return
-        if not any(entry.backbone is backbone for entry in self._plain.values()):
+        """One model under two names is kept once, and answers to both."""
+        if backbone.digest not in self._plain:
             name = f"{ZERO_SHOT}:{backbone.alias}" if self._plain else ZERO_SHOT
-            name += f"@{backbone.digest[:8]}" if name in self._plain else ""  # two folders of one name
-            self._plain = self._plain | {name: Entry(name, backbone.digest[:8], backbone)}
+            name += f"@{backbone.digest[:8]}" if name in self._aliases else ""  # two folders of one name
+            self._plain = self._plain | {backbone.digest: Entry(name, backbone.digest[:8], backbone)}
+        aliases = (f"{ZERO_SHOT}:{alias}" for alias in (backbone.alias, backbone.alias.partition("/")[0]))
+        self._aliases = dict.fromkeys(aliases, self._plain[backbone.digest]) | self._aliases
