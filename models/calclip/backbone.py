@@ -18,12 +18,14 @@ from calclip.devices import resolve_devices, resolve_precision, usable_cores
 from calclip.names import DEFAULT_TEMPLATES, check_classes
 from calclip.pixels import Pixels, Preprocess
 from calclip.tokens import Tokenizer
+from calclip.towers.cores import all_threads
 from calclip.towers.graphs import LADDER, GraphedTower
 from calclip.towers.image import image_tower
 from calclip.towers.placement import Placement
 from calclip.towers.text import text_tower
 
 CPU_BATCH = 8  # measured: larger batches are no quicker on a CPU, and keep their first request waiting
+CPU_LANES = 4
 CACHED_PROMPTS = 20_000
 
 
@@ -50,8 +52,12 @@ class Backbone:
         runners: list[Callable[[Tensor], Tensor]] = [GraphedTower(t, size) if cuda else t for t in towers]
         self._runners = itertools.cycle(runners)
         self.batch_size = LADDER[-1] if cuda else CPU_BATCH
-        self.lanes = 2 * len(devices) if cuda else 1  # batches worth having in flight at once
-        self.feeders = min(32, usable_cores()) if cuda else 2  # threads that keep those lanes full
+        self.lanes = (
+            2 * len(devices) if cuda else min(CPU_LANES, all_threads())
+        )  # batches worth having in flight at once
+        self.feeders = (
+            min(32, usable_cores()) if cuda else self.lanes + 1
+        )  # threads that keep those lanes full
         self._lanes = threading.Semaphore(self.lanes)
 
         del model.visual
@@ -111,5 +117,5 @@ def load_backbone(
     precision = resolve_precision(precision, devices[0])
     if devices[0].type == "cuda" and precision == "fp32":
         torch.backends.cudnn.allow_tf32 = False  # on by default, it gives convolutions fp16's mantissa
-    torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
+    torch.set_num_threads(all_threads())
     return Backbone(open_checkpoint(name), devices, precision)

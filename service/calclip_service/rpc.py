@@ -13,6 +13,7 @@ from typing import Any, cast
 
 import zmq
 import zmq.asyncio
+from cachetools import TTLCache
 
 from calclip.errors import CalclipError, InternalError
 from calclip.pixels import Pixels
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 1
 SILENT_SECONDS = 30
+GATHER_SECONDS = 0.05  # a busy worker reuses a plan, and holds its records back, for this long
 FRAME_BYTES = 2**15  # a smaller array is cheaper to copy than to frame
 
 
@@ -72,7 +74,8 @@ class CoreServer:
                 key = sender.bytes, number
                 self._heard[sender.bytes] = time.monotonic()
                 if method == "record":
-                    self._core.record(*arguments)
+                    for exchange in arguments:
+                        self._core.record(exchange)
                 elif method == "cancel":
                     if key in self._calls:
                         self._calls.pop(key).cancel()
@@ -97,6 +100,8 @@ class RemoteCore:
         self._socket.connect(address)
         self._numbers = itertools.count(1)
         self._waiting: dict[int, asyncio.Future[Any]] = {}
+        self._plans: TTLCache[tuple[str, Query], Plan] = TTLCache(256, GATHER_SECONDS)
+        self._records: list[Exchange] = []
 
     async def listen(self) -> None:
         while True:
@@ -128,7 +133,9 @@ class RemoteCore:
         return result
 
     async def plan(self, model: str, query: Query) -> Plan:
-        return cast(Plan, await self._call("plan", model, query))
+        if not (plan := self._plans.get((model, query))):
+            plan = self._plans[model, query] = cast(Plan, await self._call("plan", model, query))
+        return plan
 
     async def classify(self, plan: Plan, pixels: Pixels) -> list[Prediction | CalclipError]:
         return list(await self._call("classify", plan, pixels))
@@ -143,7 +150,14 @@ class RemoteCore:
         return cast(Status, await self._call("status"))
 
     async def exposition(self) -> bytes:
+        self._flush()
         return bytes(await self._call("exposition"))
 
     def record(self, exchange: Exchange) -> None:
-        self._send(0, "record", exchange)
+        if not self._records:
+            asyncio.get_running_loop().call_later(GATHER_SECONDS, self._flush)
+        self._records.append(exchange)
+
+    def _flush(self) -> None:
+        self._send(0, "record", *self._records)
+        self._records = []

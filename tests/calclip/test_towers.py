@@ -1,5 +1,6 @@
 """Reduced precision, and the CUDA path: on a GPU where there is one, and as far as a CPU allows."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,7 +14,7 @@ from calclip.backbone import load_backbone
 from calclip.checkpoints import open_checkpoint
 from calclip.model import Model
 from calclip.recipe import Recipe
-from calclip.towers import int8
+from calclip.towers import cores, int8
 from calclip.towers.graphs import LADDER, rung
 from calclip.towers.image import image_tower
 from calclip.towers.placement import Placement
@@ -61,6 +62,26 @@ def test_the_image_tower_reads_no_value_on_the_host_which_a_cuda_graph_could_not
         open_checkpoint(str(tiny_folder)).model.visual, Placement(torch.device("meta"), torch.float16)
     )
     assert tower(torch.zeros((3, 32, 32, 3), dtype=torch.uint8)).shape == (3, 32)
+
+
+def test_passes_share_the_cores_and_give_them_back(monkeypatch):
+    used, inside, finish = [], threading.Event(), threading.Event()
+    monkeypatch.setattr(cores, "all_threads", lambda: 8)
+    monkeypatch.setattr(cores, "_use", used.append)
+
+    @cores.counted()
+    def other():
+        inside.set()
+        finish.wait(60)
+
+    with cores.counted(), ThreadPoolExecutor(1) as pool:
+        running = pool.submit(other)
+        inside.wait(60)
+        cores.take_share()
+        finish.set()
+        running.result()
+        cores.take_share()
+    assert used == [8, 4, 4, 8, 8, 8]
 
 
 def test_every_batch_size_has_a_graph_that_wastes_less_than_half():

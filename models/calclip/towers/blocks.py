@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from open_clip.transformer import QuickGELU, ResidualAttentionBlock
 from torch import Tensor, nn
 
+from calclip.towers import cores
 from calclip.towers.placement import Placement
 
 QUICK_GELU_SLOPE = 1.702
@@ -70,6 +71,7 @@ class Transformer:
         `deep[j]` [M, W] overwrites the M tokens from `deep_at` on, just before block j + 2.
         """
         for index, block in enumerate(self.blocks):
+            cores.take_share()
             if 0 < index <= len(deep):
                 x = overwrite(x, deep[index - 1], deep_at)
             x = block(x, mask, keep) if block is self.blocks[-1] else block(x, mask)

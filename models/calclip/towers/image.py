@@ -9,6 +9,7 @@ from open_clip.transformer import VisionTransformer
 from torch import Tensor, nn
 
 from calclip.errors import Unsupported
+from calclip.towers import cores
 from calclip.towers.blocks import Norm, Transformer, is_plain
 from calclip.towers.placement import Placement
 
@@ -37,6 +38,7 @@ class StockImageTower(ImageTower):
             raise Unsupported("Precision int8 needs one of open_clip's plain ViT backbones. Choose fp32.")
         self._visual = copy.deepcopy(visual).to(placement.device, placement.dtype)
 
+    @cores.counted()
     def __call__(self, pixels: Tensor) -> Tensor:
         output = self._visual(self.normalised(pixels).permute(0, 3, 1, 2))
         embeddings: Tensor = output[0] if isinstance(output, tuple) else output
@@ -58,6 +60,7 @@ class VitTower(ImageTower):
         self._after = Norm(visual.ln_post, placement)
         self._projection = placement.dense(visual.proj.T, None)
 
+    @cores.counted()
     def __call__(self, pixels: Tensor, prompts: Sequence[Tensor] = ()) -> Tensor:
         """`prompts[j]` [M, W] are MaPLe's tokens for block j + 1; they follow the last patch."""
         height, width = self._patch

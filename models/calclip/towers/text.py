@@ -11,6 +11,7 @@ from open_clip import CLIP
 from torch import Tensor, nn
 
 from calclip.interruption import stop_if_abandoned
+from calclip.towers import cores
 from calclip.towers.blocks import Norm, Transformer, is_plain, overwrite
 from calclip.towers.placement import Placement
 
@@ -21,6 +22,7 @@ class StockTextTower:
     def __init__(self, model: Any, placement: Placement) -> None:
         self._model, self._device = model.to(placement.device), placement.device
 
+    @cores.counted()
     def __call__(self, ids: Tensor) -> Tensor:
         embeddings = []
         for part in ids.split(32):
@@ -81,6 +83,7 @@ class CausalTextTower:
         prompts = [row[: end + 1] for row, end in zip(ids.tolist(), ids.argmax(dim=1).tolist(), strict=True)]
         return grow_trees(prompts, 2048 if self._device.type == "cuda" else 256, self._device)
 
+    @cores.counted()
     def encode(
         self, trees: Sequence[Tree], contexts: Tensor | None = None, deep: Sequence[Tensor] = ()
     ) -> Tensor:

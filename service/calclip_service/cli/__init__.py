@@ -1,12 +1,13 @@
 """The `calclip` command. Each command imports what it runs when it runs, so that --help needs no torch."""
 
+import os
 import sys
 
 import typer
 
 from calclip.errors import CalclipError
-from calclip_service.cli.demo import demo
 from calclip_service.cli.classify import classify
+from calclip_service.cli.demo import demo
 from calclip_service.cli.evaluate import evaluate
 from calclip_service.cli.replay import replay
 from calclip_service.cli.serve import serve
@@ -28,7 +29,14 @@ app.command()(replay)
 app.command()(demo)
 
 
+# Read when PyTorch loads. Its threads then spin briefly between kernels even while several lanes exist, where
+# by default they would sleep at once. Measured on a lone request: 10% quicker in fp32, nearly twice in int8.
+OPENMP = {"OMP_WAIT_POLICY": "active", "GOMP_SPINCOUNT": "30000", "KMP_BLOCKTIME": "1"}
+
+
 def main() -> None:
+    if not OPENMP.keys() & os.environ.keys():
+        os.environ.update(OPENMP)
     try:
         app(prog_name="calclip")
     except (CalclipError, OSError) as error:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary
 
 import torch
 from cachetools import LRUCache
@@ -52,6 +52,7 @@ class LocalCore:
         self.faults: list[Callable[[], str | None]] = [self.engine.fault, watchdog.fault]
         self._classifiers: LRUCache[Key, Classifier] = LRUCache(CACHED_CLASSES, _cost)
         self._preparing: WeakValueDictionary[Key, asyncio.Lock] = WeakValueDictionary()
+        self._unused: WeakSet[Classifier] = WeakSet()  # each one's first use is the cache miss
         self._ready = False
 
     @asynccontextmanager
@@ -81,8 +82,6 @@ class LocalCore:
     async def plan(self, model: str, query: Query) -> Plan:
         self._require_ready()
         entry = self.catalog.find(model)
-        if not (entry.classifier and query == Query()):
-            self.metrics.cache_lookup(hit=(entry.name, entry.version, query) in self._classifiers)
         classifier = await self._classifier(entry, query)
         return Plan(
             model=entry.name,
@@ -99,6 +98,8 @@ class LocalCore:
     async def classify(self, plan: Plan, pixels: Pixels) -> list[Prediction | CalclipError]:
         entry = self.catalog.version(plan.model, plan.version)
         classifier = await self._classifier(entry, plan.query)
+        self.metrics.cache_lookup(hit=classifier not in self._unused)
+        self._unused.discard(classifier)
         # One piece at a time, so that others get their turn between the 64 views of a tuned image.
         step = entry.backbone.batch_size
         jobs = (Job(classifier, pixels[start : start + step]) for start in range(0, len(pixels), step))
@@ -129,6 +130,7 @@ class LocalCore:
                         lambda: Classifier(entry.backbone, entry.adapter, query, entry.classifier)
                     )
                 self._classifiers[key] = made
+                self._unused.add(made)
             return self._classifiers[key]
 
     async def feedback(self, labels: list[tuple[Claim, str]]) -> int:
