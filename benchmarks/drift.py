@@ -17,8 +17,6 @@ from statistics import fmean
 
 import torch
 from prometheus_client import start_http_server
-from tests.prometheus import Prometheus, scraping
-from tests.servers import wait_for
 
 from calclip.adapter import Adapter
 from calclip.backbone import Backbone, load_backbone
@@ -33,6 +31,8 @@ from calclip_service.core.catalog import Entry
 from calclip_service.core.metrics import Metrics
 from calclip_service.ids import Claim
 from calclip_service.protocol import Plan
+from tests.prometheus import Prometheus, scraping
+from tests.servers import wait_for
 
 RATE = 30  # images a second, for each stream
 BURST = 300

@@ -13,19 +13,19 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import contenders
 import httpx
-import load
 import numpy as np
-from contenders import form_request, raw_request
 from PIL import Image, ImageOps
 
+import contenders
+import load
 from calclip.backbone import load_backbone
 from calclip.datasets import read_dataset
 from calclip.model import Model
 from calclip.recipe import Recipe
 from calclip.store import save_adapter
 from calclip.training import train_adapter
+from contenders import form_request, raw_request
 
 METHODS = ("auto", "linear-probe", "tip-adapter", "gda", "clip-adapter")
 ROUNDS = 4  # interleaved, so that a change in the machine's speed falls on all alike
@@ -46,12 +46,19 @@ def rate(work, count, repeats=5):
     return count / statistics.median(seconds)
 
 
-def in_process(backbone, photos):
-    pixels = np.stack([backbone.preprocess.read(photo) for photo in photos]).repeat(
-        backbone.batch_size // 8, axis=0
+def bare_rate(backbone):
+    """Images a second of the tower alone, with every lane full."""
+    batches = (
+        [np.zeros((backbone.batch_size, *backbone.preprocess.size, 3), dtype=np.uint8)] * 4 * backbone.lanes
     )
-    print(f"bare tower: {rate(lambda: backbone.embed(pixels), len(pixels)):.1f} images/s")
-    print(f"bare tower, one image: {1000 / rate(lambda: backbone.embed(pixels[:1]), 1, 50):.1f} ms")
+    with ThreadPoolExecutor(backbone.lanes) as pool:
+        return rate(lambda: list(pool.map(backbone.embed, batches)), len(batches) * backbone.batch_size)
+
+
+def in_process(backbone, photos):
+    pixels = backbone.preprocess.read(photos[0])[None]
+    print(f"bare tower: {bare_rate(backbone):.1f} images/s")
+    print(f"bare tower, one image: {1000 / rate(lambda: backbone.embed(pixels), 1, 50):.1f} ms")
     many = photos * (backbone.batch_size // 4)
     bulk = rate(lambda: list(Model(backbone).classify_many(many, contenders.CLASSES)), len(many), 3)
     print(f"classify_many, as `calclip classify` runs it: {bulk:.1f} images/s")

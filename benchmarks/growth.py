@@ -14,7 +14,6 @@ import time
 from pathlib import Path
 from unittest import mock
 
-import numpy as np
 import psutil
 import torch
 
@@ -26,6 +25,7 @@ from calclip.store import save_adapter
 from calclip.training import train_adapter, training_views
 from calclip_service.core.catalog import Catalog
 from calclip_service.settings import Settings
+from features import bare_rate
 
 
 def cost(work):
@@ -47,13 +47,7 @@ def cost(work):
 
 
 def beside_encoding(name, backbone, views, work):
-    pixels = np.zeros((16 * backbone.batch_size, *backbone.preprocess.size, 3), dtype=np.uint8)
-    before, (seconds, _), after = (
-        cost(lambda: backbone.embed(pixels))[0],
-        cost(work),
-        cost(lambda: backbone.embed(pixels))[0],
-    )
-    bare = (before + after) / 2 * views / len(pixels)
+    bare, (seconds, _) = views / bare_rate(backbone), cost(work)
     print(
         f"{name}: {seconds:.1f} s, {seconds / bare:.2f}x the tower on {views} views; {cost(work)[0]:.1f} s cached"
     )

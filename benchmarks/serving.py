@@ -11,9 +11,10 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 import contenders
 import load
-import numpy as np
 
 
 def field(arguments, folder):

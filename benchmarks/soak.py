@@ -8,10 +8,11 @@ import re
 import threading
 from collections import Counter
 
-import contenders
 import httpx
-import load
 import numpy as np
+
+import contenders
+import load
 from contenders import raw_request
 
 PARTS = 5
@@ -51,13 +52,13 @@ def overload(server, photos, seconds):
 def distinct_lists(server, photos):
     """More names than the caches hold, so that they must turn over."""
     with httpx.Client(base_url=server.url, timeout=60) as client:
-        for part in range(8):
-            for number in range(100 * part, 100 * part + 100):
+        for part in range(6):
+            for number in range(200 * part, 200 * part + 200):
                 classes = [f"part {number} {index}" for index in range(100)]
                 client.post("/classify", params={"classes": classes}, content=photos[0]).raise_for_status()
             series = sum(not line.startswith("#") for line in client.get("/metrics").text.splitlines())
             print(
-                f"{100 * part + 100} lists of 100 new names: {server.megabytes():.0f} MB, {series} series",
+                f"{200 * part + 200} lists of 100 new names: {server.megabytes():.0f} MB, {series} series",
                 flush=True,
             )
 

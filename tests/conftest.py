@@ -1,12 +1,12 @@
 import pytest
 import torch
-from tests.tiny import save_backbone, save_colours
 
 from calclip.backbone import load_backbone
 from calclip.datasets import read_dataset
 from calclip.recipe import Recipe
 from calclip.store import save_adapter
 from calclip.training import train_adapter
+from tests.tiny import save_backbone, save_colours
 
 
 def pytest_runtest_setup(item):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import httpx
 import yaml
+
 from tests.servers import wait_for
 
 SHIPPED = Path(__file__).parents[1] / "docker" / "prometheus"

@@ -4,14 +4,14 @@ import numpy as np
 import open_clip
 import pytest
 import torch
-from tests.plain_clip import Stock, photos
-from tests.tiny import TINY, picture, save_backbone
 
 from calclip.backbone import load_backbone
 from calclip.errors import BackboneError, InvalidClasses, Unsupported
 from calclip.model import Model
 from calclip.recipe import Recipe
 from calclip.training import train_adapter
+from tests.plain_clip import Stock, photos
+from tests.tiny import TINY, picture, save_backbone
 
 CLASSES = ["temple", "flower", "great white shark", "great dane", "寺"]
 

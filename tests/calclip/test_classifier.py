@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from tests.tiny import picture
 
 from calclip.classifier import Classifier
 from calclip.errors import InferenceFailed, InvalidInput, UnknownClasses, Unsupported
@@ -10,6 +9,7 @@ from calclip.prediction import Query
 from calclip.recipe import Recipe
 from calclip.task import Embedded
 from calclip.training import train_adapter
+from tests.tiny import picture
 
 IMAGE = picture("red", seed=99)
 

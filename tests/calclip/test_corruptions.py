@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from tests.tiny import picture
 
 from calclip.corruptions import VIEWS, corrupt
+from tests.tiny import picture
 
 
 @pytest.mark.parametrize("index", range(VIEWS))

@@ -4,13 +4,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from tests.tiny import png, save_backbone
 
 from calclip.backbone import load_backbone
 from calclip.embeddings import embed_views
 from calclip.errors import CalclipError
 from calclip.prefetch import prefetch
 from calclip.views import CLEAN, View, render
+from tests.tiny import png, save_backbone
 
 VIEWS = (CLEAN, View("crop"), View("crop", 1), View("crop", seed=1), View("corrupted"))
 

@@ -3,7 +3,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from tests.tiny import save_colours
 
 import calclip
 from calclip import evaluation
@@ -13,6 +12,7 @@ from calclip.prompts import Prompts
 from calclip.recipe import Recipe
 from calclip.task import Support
 from calclip.training import train_adapter
+from tests.tiny import save_colours
 
 
 @pytest.fixture

@@ -5,11 +5,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from tests.tiny import picture, png, save_backbone, save_colours
 
 import calclip
 from calclip.checkpoints import open_checkpoint
 from calclip.errors import AdapterError, InvalidImage
+from tests.tiny import picture, png, save_backbone, save_colours
 
 MANUAL = Path(__file__).parents[2] / "docs/python.md"
 

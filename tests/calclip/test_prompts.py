@@ -1,8 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from tests import stock as hooked
-from tests.tiny import COLOURS, picture
 
 from calclip.checkpoints import open_checkpoint
 from calclip.choices import DEFAULT_BACKBONE
@@ -12,6 +10,8 @@ from calclip.names import DEFAULT_TEMPLATES
 from calclip.prompts import Prompts
 from calclip.recipe import Recipe
 from calclip.task import Embedded, Task
+from tests import stock as hooked
+from tests.tiny import COLOURS, picture
 
 CLASSES = ["sea", "sea lion", "highway or road"]
 SENTENCES = [f"a photo of a {name}." for name in CLASSES]

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from tests.tiny import picture, save_backbone
 
 from calclip.backbone import load_backbone
 from calclip.errors import AdapterError
@@ -14,6 +13,7 @@ from calclip.model import Model, load
 from calclip.recipe import Recipe
 from calclip.store import load_adapter, save_adapter
 from calclip.training import train_adapter
+from tests.tiny import picture, save_backbone
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from tests.plain_clip import photos
-from tests.tiny import picture
 
 from calclip.backbone import load_backbone
 from calclip.checkpoints import open_checkpoint
@@ -19,6 +17,8 @@ from calclip.towers.graphs import LADDER, rung
 from calclip.towers.image import image_tower
 from calclip.towers.placement import Placement
 from calclip.training import train_adapter
+from tests.plain_clip import photos
+from tests.tiny import picture
 
 CPU = torch.device("cpu")
 

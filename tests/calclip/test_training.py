@@ -3,7 +3,6 @@ from dataclasses import replace
 
 import pytest
 from PIL import Image
-from tests.tiny import COLOURS, png, save_colours
 
 from calclip.classifier import Classifier
 from calclip.datasets import read_dataset
@@ -14,6 +13,7 @@ from calclip.recipe import Recipe
 from calclip.store import load_adapter, save_adapter
 from calclip.task import Embedded
 from calclip.training import calibrate_adapter, train_adapter
+from tests.tiny import COLOURS, png, save_colours
 
 
 @pytest.fixture(scope="module")

@@ -3,8 +3,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from tests import stock as hooked
-from tests.tiny import png
 
 from calclip.checkpoints import open_checkpoint
 from calclip.errors import Unsupported
@@ -13,6 +11,8 @@ from calclip.recipe import Recipe
 from calclip.training import train_adapter
 from calclip.tuning import tuning_objective
 from calclip.views import TUNING_VIEWS, render
+from tests import stock as hooked
+from tests.tiny import png
 
 CLASSES = ["red", "green", "deep blue", "grey"]
 VARIANTS = [(tuning, loss) for tuning in ("tpt", "c-tpt") for loss in (None, "zs-norm", "penalty")]

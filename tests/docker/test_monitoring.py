@@ -8,9 +8,6 @@ import time
 
 import pytest
 import yaml
-from tests.prometheus import SHIPPED, scraping
-from tests.servers import serving, wait_for
-from tests.tiny import COLOURS, save_colours
 
 from calclip.datasets import read_dataset
 from calclip.errors import CalclipError
@@ -18,6 +15,9 @@ from calclip.measures import ece, noise_floor
 from calclip.model import Model
 from calclip_service.traffic.client import Client
 from calclip_service.traffic.replay import Replay
+from tests.prometheus import SHIPPED, scraping
+from tests.servers import serving, wait_for
+from tests.tiny import COLOURS, save_colours
 
 ROOT = SHIPPED.parents[1]
 DASHBOARD = ROOT / "docker" / "grafana" / "dashboards" / "calclip.json"

@@ -2,11 +2,11 @@ import asyncio
 import threading
 
 import pytest
-from tests.servers import until
 
 from calclip.errors import Unavailable
 from calclip_service.core.aside import Aside
 from calclip_service.watchdog import Watchdog
+from tests.servers import until
 
 
 @pytest.mark.anyio

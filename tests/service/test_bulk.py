@@ -6,12 +6,12 @@ import re
 import sys
 
 import pytest
-from tests.tiny import png, save_colours
 
 import calclip
 from calclip_service.bulk.formats import FORMATS
 from calclip_service.bulk.output import resumed
 from calclip_service.cli import main
+from tests.tiny import png, save_colours
 
 BOTH = pytest.mark.parametrize("suffix", ["csv", "jsonl"])
 ODD = ["=1+1.png", "a,b.png", 'say "hi".png', "two\r\nlines.png", "größe 猫.png", os.fsdecode(b"caf\xe9.png")]

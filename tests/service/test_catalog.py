@@ -4,8 +4,6 @@ import asyncio
 import shutil
 
 import pytest
-from tests.servers import in_process, until
-from tests.tiny import TINY, png, save_backbone
 
 from calclip.backbone import load_backbone
 from calclip.methods import METHODS
@@ -16,6 +14,8 @@ from calclip.store import save_adapter
 from calclip.training import train_adapter
 from calclip.views import CLEAN, render
 from calclip_service.core import local
+from tests.servers import in_process, until
+from tests.tiny import TINY, png, save_backbone
 
 pytestmark = pytest.mark.anyio
 

@@ -4,10 +4,10 @@ import json
 from base64 import b64encode, encodebytes
 
 import pytest
-from tests.tiny import png
 
 from calclip.model import Model
 from calclip_service.front.schemas import BatchReply, ClassifyReply, ClassifyRequest
+from tests.tiny import png
 
 pytestmark = pytest.mark.anyio
 

@@ -16,12 +16,12 @@ import httpx
 import psutil
 import pytest
 import yaml
-from tests.prometheus import scraping
-from tests.servers import wait_for
-from tests.tiny import png
 
 from calclip.errors import InvalidInput, Unavailable
 from calclip_service.settings import Settings
+from tests.prometheus import scraping
+from tests.servers import wait_for
+from tests.tiny import png
 
 with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Ray's own use of pydantic
     from calclip_service.cluster import Replica, build

@@ -5,13 +5,13 @@ import threading
 
 import pytest
 import torch
-from tests.servers import in_process, until
-from tests.tiny import png
 
 from calclip.classifier import Classifier
 from calclip.model import Model
 from calclip_service.core import engine
 from calclip_service.front import pipeline
+from tests.servers import in_process, until
+from tests.tiny import png
 
 pytestmark = pytest.mark.anyio
 

@@ -9,6 +9,7 @@ import httpx
 import numpy as np
 import psutil
 import pytest
+
 from tests.servers import serving
 from tests.tiny import picture
 

@@ -7,8 +7,6 @@ from base64 import b64encode
 
 import pytest
 from PIL import Image
-from tests.servers import in_process
-from tests.tiny import png
 
 from calclip.errors import Overloaded, Unavailable
 from calclip.prediction import Query
@@ -16,6 +14,8 @@ from calclip_service.core.local import LocalCore
 from calclip_service.front import limits
 from calclip_service.front.budget import Budget
 from calclip_service.settings import Settings
+from tests.servers import in_process
+from tests.tiny import png
 
 pytestmark = pytest.mark.anyio
 

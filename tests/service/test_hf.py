@@ -4,6 +4,7 @@ import httpx
 import pytest
 from huggingface_hub import InferenceClient, constants
 from huggingface_hub.errors import HfHubHTTPError
+
 from tests.servers import serving
 from tests.tiny import png
 

@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 import torch
 from prometheus_client.parser import text_string_to_metric_families
-from tests.servers import in_process
-from tests.tiny import COLOURS, png
 
 from calclip.measures import BINS, confidence_bin, ece
 from calclip_service.core import drift, model_metrics
@@ -16,6 +14,8 @@ from calclip_service.core.catalog import Entry
 from calclip_service.core.measured import bin_index
 from calclip_service.core.metrics import Metrics
 from calclip_service.ids import Claim, PredictionIds, digest
+from tests.servers import in_process
+from tests.tiny import COLOURS, png
 
 pytestmark = pytest.mark.anyio
 

@@ -14,6 +14,7 @@ import httpx
 import numpy as np
 import psutil
 import pytest
+
 from tests.plain_clip import Stock, photos
 from tests.servers import serving, wait_for
 from tests.tiny import png

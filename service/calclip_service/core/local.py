@@ -1,6 +1,8 @@
 """The core itself: the one owner of a replica's state. Its methods run on one event loop."""
 
 import asyncio
+import ctypes
+import itertools
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -29,6 +31,7 @@ from calclip_service.watchdog import Watchdog
 log = logging.getLogger(__name__)
 
 REFRESH_SECONDS = 1.0
+TRIM_TURNS = 10
 LARGEST_CHUNK = 32
 CACHED_CLASSES = 4 * MAX_CLASSES
 HUNG_ASIDE_SECONDS = 1800  # the largest class list takes minutes on a CPU
@@ -71,9 +74,11 @@ class LocalCore:
             self.engine.stop()
 
     async def _follow(self) -> None:
-        while True:
+        for turn in itertools.count():
             await asyncio.sleep(REFRESH_SECONDS)
             try:
+                if turn % TRIM_TURNS == 0:
+                    await self._load(_return_free_memory)
                 await self._load(self.catalog.refresh)
                 self.metrics.follow(self.catalog.entries.values(), self.catalog.damaged)
             except Exception:
@@ -153,6 +158,12 @@ class LocalCore:
     def _require_ready(self) -> None:
         if not self._ready:
             raise Unavailable("The models are still loading. Wait until /readyz answers 200.")
+
+
+def _return_free_memory() -> None:
+    """glibc keeps what a load or a cache's turnover has freed, scattered over each thread's heap."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _cost(classifier: Classifier) -> int:

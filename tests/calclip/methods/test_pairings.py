@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from tests.tiny import TINY, png, save_backbone, save_colours
 
 from calclip.backbone import load_backbone
 from calclip.datasets import read_dataset
@@ -19,6 +18,7 @@ from calclip.sals import sals
 from calclip.store import load_adapter, save_adapter
 from calclip.task import Support, Task
 from calclip.training import train_adapter
+from tests.tiny import TINY, png, save_backbone, save_colours
 
 TRAINED = [name for name, method in METHODS.items() if method.trained]
 PAIRINGS = [(m, "ce") for m in METHODS] + [(m, loss) for m in TRAINED for loss in ("zs-norm", "penalty")]

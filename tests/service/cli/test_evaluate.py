@@ -5,9 +5,9 @@ from html.parser import HTMLParser
 
 import pytest
 from PIL import Image
-from tests.tiny import png, save_colours
 
 from calclip_service.cli import main
+from tests.tiny import png, save_colours
 
 
 @pytest.fixture

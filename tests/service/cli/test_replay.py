@@ -9,8 +9,6 @@ import httpx
 import numpy as np
 import pytest
 from PIL import Image
-from tests.servers import serving
-from tests.tiny import save_colours
 from typer.testing import CliRunner
 
 from calclip.errors import CalclipError
@@ -18,6 +16,8 @@ from calclip_service.cli import app
 from calclip_service.cli.replay import Shift
 from calclip_service.traffic import client
 from calclip_service.traffic.shifts import SHIFTS, shifted
+from tests.servers import serving
+from tests.tiny import save_colours
 
 KEY = "a key"
 

@@ -4,11 +4,11 @@ import subprocess
 import sys
 
 import pytest
-from tests.tiny import save_colours
 
 from calclip.methods import METHODS
 from calclip.store import load_adapter
 from calclip_service.cli import main
+from tests.tiny import save_colours
 
 
 @pytest.fixture
