@@ -1,7 +1,7 @@
 """`calclip train` and `calclip calibrate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -9,9 +9,7 @@ import calclip
 from calclip.choices import DEFAULT_BACKBONE, Loss
 from calclip.names import DEFAULT_TEMPLATES
 from calclip_service.cli.options import BackboneOption, Data, DeviceOption, PrecisionOption, TemplatesOption
-
-if TYPE_CHECKING:
-    from calclip.adapter import Adapter
+from calclip_service.cli.summary import summarise
 
 METHOD_HELP = (
     "auto, linear-probe, clap, taskres, clip-adapter, tip-adapter, tip-adapter-f, gda, coop, cocoop or maple; "
@@ -66,7 +64,7 @@ def train(
         prompt_depth=prompt_depth,
     )
     assert model.adapter
-    _summarise(model.adapter, out)
+    summarise(model.adapter, out)
 
 
 def calibrate(
@@ -79,28 +77,4 @@ def calibrate(
     """Fit an adapter's confidence again on fresh labelled images, as a new version."""
     model = calclip.calibrate(adapter, data, backbone=backbone, device=device, precision=precision)
     assert model.adapter
-    _summarise(model.adapter, adapter)
-
-
-def _summarise(adapter: "Adapter", folder: Path) -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    reference, method = adapter.card.reference, adapter.card.recipe.method
-    if reference is None:
-        print("There are too few images to hold any out, so confidence follows a prior (fitted: false).")
-    else:
-        figures = (Column(name, justify="right") for name in ("accuracy %", "ECE % (15 bins)"))
-        table = Table(f"{reference.images} held-out images", *figures)
-        table.add_row(
-            "zero-shot", f"{100 * reference.zero_shot_accuracy:.1f}", f"{100 * reference.zero_shot_ece:.1f}"
-        )
-        table.add_row(
-            f"{method}, sals-fitted", f"{100 * reference.accuracy:.1f}", f"{100 * reference.ece:.1f}"
-        )
-        Console().print(table)
-        if method != "zero-shot" and reference.accuracy <= reference.zero_shot_accuracy:
-            print(
-                "This adapter does not beat zero-shot on held-out images. Add images, or use --method zero-shot."
-            )
-    print(f"Saved version {adapter.version} in {folder}. It is served as model={adapter.name}.")
+    summarise(model.adapter, adapter)
