@@ -20,7 +20,7 @@ from rich import print
 from rich.table import Table
 from torchvision.transforms import Compose
 
-from calclip.datasets import find_images
+from calclip.folders import find_images
 from calclip.images import open_image, upright_rgb
 from calclip.pixels import Pixels, Preprocess
 

@@ -16,8 +16,9 @@ from PIL import Image, ImageOps
 
 from calclip.backbone import load_backbone
 from calclip.classifier import Classifier
-from calclip.datasets import find_images, read_dataset
+from calclip.datasets import read_dataset
 from calclip.embeddings import embed_views
+from calclip.folders import find_images
 from calclip.measures import ece
 from calclip.model import Model
 from calclip.prediction import Query

@@ -14,7 +14,7 @@ from calclip.errors import AdapterError, InferenceFailed, InvalidClasses, Unknow
 from calclip.familiarity import familiarity
 from calclip.methods import METHODS
 from calclip.methods.base import Scorer
-from calclip.names import DEFAULT_TEMPLATES, check_classes, class_key
+from calclip.names import DEFAULT_TEMPLATES, check_classes, class_key, unspaced_key
 from calclip.prediction import LogitRange, Prediction, Query, ranked
 from calclip.sals import sals
 from calclip.task import Embedded, Task
@@ -48,6 +48,7 @@ class Classifier:
             self._task = whole._task
         self.classes = query.classes or self._task.classes
         self.longest_name = max(map(len, self.classes))
+        self.spaces_matter = len(set(map(unspaced_key, self.classes))) < len(self.classes)
         self.calibration = _calibration(adapter, query)
         self.views: tuple[View, ...] = TUNING_VIEWS if query.tuning else (CLEAN,)
 

@@ -11,12 +11,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from calclip.errors import CalclipError, InvalidData, InvalidInput, UnknownClasses, listed, suggestion
-from calclip.folders import entries, find_images, is_image, walk
+from calclip.folders import entries, is_image, walk
 from calclip.images import IMAGE_SUFFIXES, file_bytes, open_image, upright_rgb
 from calclip.label_files import read_labels
 from calclip.names import class_key
-
-__all__ = ["Dataset", "Sample", "find_images", "read_dataset"]
 
 log = logging.getLogger(__name__)
 

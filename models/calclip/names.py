@@ -23,6 +23,10 @@ def class_key(name: str) -> str:
     return spoken(name).casefold()
 
 
+def unspaced_key(name: str) -> str:
+    return class_key(name).replace(" ", "")
+
+
 def is_unicode(text: str) -> bool:
     """False for an argument or file name that was not UTF-8: Python keeps its bytes as surrogates."""
     return not re.search("[\ud800-\udfff]", text)

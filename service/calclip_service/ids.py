@@ -13,7 +13,7 @@ from itsdangerous import BadData, TimestampSigner
 from itsdangerous.encoding import base64_decode, base64_encode
 
 from calclip.errors import InvalidId, InvalidInput, listed
-from calclip.names import class_key
+from calclip.names import class_key, unspaced_key
 from calclip_service.settings import Settings
 
 LIFETIME_DAYS = 30
@@ -32,10 +32,10 @@ class Claim(NamedTuple):
     nonce: str
 
 
-def digest(classes: Iterable[str]) -> str:
-    """Equal for the same classes, in any order, case and spacing."""
-    keys = sorted(class_key(name).replace(" ", "") for name in classes)
-    return hashlib.blake2s("\n".join(keys).encode(), digest_size=6).hexdigest()
+def digest(classes: Iterable[str], spaced: bool = False) -> str:
+    """Equal for the same classes, in any order and case and, unless `spaced`, with or without spaces."""
+    keys = sorted(class_key(name) if spaced else unspaced_key(name) for name in classes)
+    return hashlib.blake2s("\n".join(keys).encode(), digest_size=6, person=bytes([spaced])).hexdigest()
 
 
 class PredictionIds:

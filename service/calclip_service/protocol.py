@@ -26,6 +26,7 @@ class Plan:
     default: bool  # the model's default configuration, which its reference describes
     class_list: str  # digest of the adapter's classes if only those are scored, or else empty
     longest_name: int = 0  # in characters
+    spaces_matter: bool = False  # two classes differ by a space alone, so feedback must heed spaces
 
 
 @dataclass(frozen=True)

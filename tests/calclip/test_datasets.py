@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from calclip.datasets import find_images, read_dataset
+from calclip.datasets import read_dataset
 from calclip.errors import InvalidData, InvalidInput, UnknownClasses
+from calclip.folders import find_images
 
 DECOMPOSED = unicodedata.normalize("NFD", "café")
 

@@ -173,3 +173,20 @@ async def test_the_example_in_openapi_works(client):
 async def test_an_unknown_route_answers_in_the_same_shape(client):
     assert (await client.get("/nothing")).json()["error"]["code"] == "not_found"
     assert (await client.get("/classify")).json()["error"]["code"] == "method_not_allowed"
+
+
+async def test_feedback_tells_apart_classes_that_differ_by_a_space(client):
+    async def right_so_far():
+        lines = (await client.get("/metrics")).text.splitlines()
+        return sum(
+            float(line.split()[-1]) for line in lines if line.startswith("calclip_feedback_correct_total")
+        )
+
+    classes, before = {"O_ring", "Oring"}, await right_so_far()
+    first, second = [
+        (await client.post("/classify?classes=O_ring,Oring", content=IMAGE)).json() for _ in range(2)
+    ]
+    await client.post("/feedback", json={"id": first["id"], "label": (classes - {first["label"]}).pop()})
+    assert await right_so_far() == before
+    await client.post("/feedback", json={"id": second["id"], "label": second["label"].upper()})
+    assert await right_so_far() == before + 1

@@ -1,5 +1,6 @@
 """The `calclip` command. Each command imports what it runs when it runs, so that --help needs no torch."""
 
+import io
 import os
 import sys
 
@@ -37,6 +38,8 @@ OPENMP = {"OMP_WAIT_POLICY": "active", "GOMP_SPINCOUNT": "30000", "KMP_BLOCKTIME
 def main() -> None:
     if not OPENMP.keys() & os.environ.keys():
         os.environ.update(OPENMP)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file name need not be UTF-8
     try:
         app(prog_name="calclip")
     except (CalclipError, OSError) as error:

@@ -7,9 +7,16 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 import calclip
-from calclip.choices import CalibrationName, Tuning, TuningLoss
+from calclip.choices import CalibrationName
 from calclip.errors import InvalidClasses, InvalidInput
-from calclip_service.cli.options import BackboneOption, DeviceOption, PrecisionOption, TemplatesOption
+from calclip_service.cli.options import (
+    BackboneOption,
+    DeviceOption,
+    PrecisionOption,
+    TemplatesOption,
+    TuningLossOption,
+    TuningOption,
+)
 
 
 def classify(
@@ -29,8 +36,8 @@ def classify(
     calibration: Annotated[
         CalibrationName | None, Option(help="Default: sals-fitted for an adapter, sals with --tuning.")
     ] = None,
-    tuning: Annotated[Tuning | None, Option(help="Tune the prompt on 64 views of each image.")] = None,
-    tuning_loss: Annotated[TuningLoss | None, Option(help="A range constraint for --tuning.")] = None,
+    tuning: TuningOption = None,
+    tuning_loss: TuningLossOption = None,
     backbone: BackboneOption = None,
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",

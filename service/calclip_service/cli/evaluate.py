@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import calclip
-from calclip.choices import Tuning, TuningLoss
 from calclip.errors import InvalidInput
 from calclip_service.cli.options import (
     DATA_HELP,
@@ -16,6 +15,8 @@ from calclip_service.cli.options import (
     DeviceOption,
     PrecisionOption,
     TemplatesOption,
+    TuningLossOption,
+    TuningOption,
 )
 
 if TYPE_CHECKING:
@@ -25,8 +26,8 @@ if TYPE_CHECKING:
 def evaluate(
     data: Annotated[list[Path], Argument(help=f"{DATA_HELP} Each is measured apart.")],
     adapter: Annotated[Path | None, Option(help="An adapter's folder. Default: zero-shot.")] = None,
-    tuning: Annotated[Tuning | None, Option(help="Tune the prompt on 64 views of each image.")] = None,
-    tuning_loss: Annotated[TuningLoss | None, Option(help="A range constraint for --tuning.")] = None,
+    tuning: TuningOption = None,
+    tuning_loss: TuningLossOption = None,
     templates: TemplatesOption = None,
     own_classes: Annotated[
         bool, Option("--own-classes", help="Choose among each folder's classes, not all the adapter's.")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from calclip.choices import Precision
+from calclip.choices import Precision, Tuning, TuningLoss
 
 BACKBONE_HELP = "An open_clip architecture/tag, hf-hub:owner/name, or a local folder."
 DATA_HELP = "A folder of class folders, or a CSV file with a path column and a label column."
@@ -23,4 +23,8 @@ PrecisionOption = Annotated[
 ]
 TemplatesOption = Annotated[
     list[str] | None, Option("--template", help="A prompt with {} for the class name. Repeat it to ensemble.")
+]
+TuningOption = Annotated[Tuning | None, Option("--tuning", help="Tune the prompt on 64 views of each image.")]
+TuningLossOption = Annotated[
+    TuningLoss | None, Option("--tuning-loss", help="A range constraint for --tuning.")
 ]

@@ -32,7 +32,9 @@ class Feedback:
         for claim, label in labels:
             if claim.nonce not in self._seen:
                 self._seen[claim.nonce] = None
-                self._metrics.labelled(claim, correct=digests[label] == claim.label)
+                self._metrics.labelled(
+                    claim, correct=claim.label in (digests[label], digest([label], spaced=True))
+                )
                 counted += 1
         return counted
 

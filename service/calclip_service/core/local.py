@@ -96,6 +96,7 @@ class LocalCore:
             chunk=1 if query.tuning else min(LARGEST_CHUNK, entry.backbone.batch_size),
             classes=len(classifier.classes),
             longest_name=classifier.longest_name,
+            spaces_matter=classifier.spaces_matter,
             default=classifier.default,
             class_list=entry.class_list if classifier.own_classes else "",
         )

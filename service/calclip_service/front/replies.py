@@ -49,7 +49,7 @@ def prediction_body(
         calibration=prediction.calibration,
         default=plan.default,
         class_list=plan.class_list,
-        label=digest([fields["label"]]),
+        label=digest([fields["label"]], plan.spaces_matter),
         confidence=fields["confidence"],
         nonce=secrets.token_urlsafe(9),
     )
