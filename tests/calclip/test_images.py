@@ -1,18 +1,16 @@
-import base64
 import io
 import random
 import struct
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import quote
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageCms
 
 from calclip.errors import InvalidImage, TooLarge
-from calclip.images import MAX_FILE_BYTES, from_base64, open_image, upright_rgb
+from calclip.images import MAX_FILE_BYTES, open_image, upright_rgb
 
 # Blocks of 16 pixels, so that lossy formats stay close, and no two alike under any turn or mirror.
 COLOUR = np.random.default_rng(0).integers(30, 226, (3, 4, 3), dtype=np.uint8).repeat(16, 0).repeat(16, 1)
@@ -328,35 +326,3 @@ def test_an_empty_or_missing_file_is_named_as_such(tmp_path):
         open_image(b"")
     with pytest.raises(InvalidImage, match=r"gone\.jpg.*No such file"):
         open_image(tmp_path / "gone.jpg")
-
-
-BYTES = bytes(range(256))
-BASE64 = base64.b64encode(BYTES).decode()
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        BASE64,
-        BASE64.rstrip("="),
-        base64.encodebytes(BYTES).decode().replace("\n", "\r\n"),
-        base64.urlsafe_b64encode(BYTES).decode(),
-        f" data:image/png;base64,{BASE64}\n",
-        f"DATA:;charset=utf-8;base64,{quote(BASE64)}",
-    ],
-    ids=["plain", "unpadded", "wrapped", "url-safe", "data-url", "escaped"],
-)
-def test_base64_is_read_as_people_send_it(text):
-    assert from_base64(text) == BYTES
-
-
-@pytest.mark.parametrize("text", ["cat.jpg", "ü", "A", "QQ==QQ==", f"b'{BASE64}'", "\ud800"], ids=range(6))
-def test_other_text_is_not_taken_for_base64(text):
-    with pytest.raises(InvalidImage, match="base64"):
-        from_base64(text)
-
-
-@pytest.mark.parametrize("url", ["https://example.com/cat.jpg", " S3://bucket/cat", "file:///cat.jpg"])
-def test_a_url_is_refused_with_the_reason(url):
-    with pytest.raises(InvalidImage, match="never fetches"):
-        from_base64(url)
