@@ -10,22 +10,24 @@ from calclip.task import Support, unit
 
 FOLDS = 4
 COPY = 0.25  # measured: a re-saved photograph is mostly under 0.1, and a resized one from 0.15 to 0.5
-NEIGHBOURS = 16  # more images than this that are all alike are a kind of image, and not copies
+NEIGHBOURS = 16
+FRAME = 0.06  # measured: frames of one scene are mostly under 0.03, and two photographs seldom under 0.08
+RIVALS = 2048  # images searched for the nearest of another class, which bounds the time
 ROUNDING = 1e-5  # the cosine distance between two encodings of one image
 
 
-def copies(images: Tensor, others: Tensor, neighbours: int = NEIGHBOURS) -> csr_array:
+def copies(images: Tensor, others: Tensor, neighbours: int = NEIGHBOURS, within: float = 0) -> csr_array:
     """Which of the unit embeddings `others` [M, D] show the same picture as each of `images` [N, D].
 
     A copy is several times nearer than the image's other neighbours. No fixed cosine would do: under one fixed
-    camera, all images are close.
+    camera, all images are close. Images `within` a given cosine distance are copies whatever their neighbours.
     """
 
     def part(rows: Tensor) -> csr_array:
         distances = 1 - rows @ others.T
         nearest = distances.topk(min(1 + neighbours, len(others)), dim=1, largest=False).values
         usual = nearest[:, 1:].mean(dim=1, keepdim=True).nan_to_num(0)  # the first is the picture itself
-        return csr_array((distances < (COPY * usual).clamp(min=ROUNDING)).numpy())
+        return csr_array((distances < (COPY * usual).clamp(min=max(ROUNDING, within))).numpy())
 
     return vstack([part(rows) for rows in images.split(1024)])
 
@@ -35,11 +37,25 @@ def folds(support: Support, seed: int, count: int = FOLDS) -> list[Tensor]:
     rng = np.random.default_rng(seed)
     fold = torch.full([len(support)], -1)
     turn = 0
+    embeddings = unit(support.features[:, 0])
     for label in support.labels.unique():
         members = support.labels == label
-        images = unit(support.features[members, 0])
-        pictures, picture = connected_components(copies(images, images), directed=False)
+        images, rivals = embeddings[members], embeddings[:RIVALS][~members[:RIVALS]]
+        same = copies(images, images, within=FRAME * _class_scale(images, rivals))
+        pictures, picture = connected_components(same, directed=False)
         if pictures > 1:
             fold[members] = torch.from_numpy((turn + rng.permutation(pictures)[picture]) % count)
             turn += pictures
     return [fold == number for number in range(min(count, turn))]
+
+
+def _class_scale(images: Tensor, rivals: Tensor) -> float:
+    """How far apart a class's pictures are, for when all of an image's neighbours are its copies.
+
+    It is at most the distance to other classes: a scene that they share is a fixed camera, and no burst.
+    Two images have no distance to go by but their own, so there the other classes alone decide.
+    """
+    if not len(rivals):
+        return 0
+    apart = float((1 - (images @ rivals.T).amax(dim=1)).median())
+    return apart if len(images) == 2 else min(apart, float(images.var(dim=0, correction=0).sum()))

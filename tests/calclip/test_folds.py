@@ -39,6 +39,18 @@ def test_the_only_picture_of_a_class_is_never_held_out():
     assert folds(support(pictures(3), [0, 1, 2]), seed=0) == []
 
 
-def test_tight_kinds_within_a_class_are_not_taken_for_copies():
-    kinds = pictures(2).repeat(20, 1) + 0.05 * pictures(40, seed=1)
-    assert [int(mask.sum()) for mask in folds(support(kinds, [0] * 40), seed=0)] == [10] * 4
+def test_tight_kinds_that_the_classes_share_are_not_taken_for_copies():
+    kinds = pictures(2).repeat(40, 1) + 0.05 * pictures(80, seed=1)
+    assert [int(mask.sum()) for mask in folds(support(kinds, [0] * 40 + [1] * 40), seed=0)] == [20] * 4
+
+
+def test_a_long_burst_of_one_scene_stays_in_one_fold():
+    frames = pictures(6).repeat_interleave(30, dim=0) + 0.1 * pictures(180, seed=1)
+    masks = torch.stack(folds(support(frames, [0] * 90 + [1] * 90), seed=0))
+    assert masks.view(4, 6, 30).sum(dim=2).amax(dim=0).tolist() == [30] * 6
+
+
+def test_a_class_of_one_picture_and_its_copy_is_never_held_out():
+    features = torch.cat([pictures(2), pictures(1, seed=1) + 0.1 * pictures(2, seed=2)])
+    masks = torch.stack(folds(support(features, [0, 0, 1, 1]), seed=0))
+    assert masks.any(dim=0).tolist() == [True, True, False, False]
