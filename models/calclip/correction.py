@@ -46,7 +46,6 @@ class Calibration:
     """What held-out images settled."""
 
     correction: Correction
-    coverage: float
     set_threshold: float  # a class with at least this probability is in the prediction set
     unfamiliar_below: float  # familiarity
 

@@ -38,7 +38,7 @@ def with_cut_offs(
     """`served` [N, K] are the clean views' corrected logits. The set covers with `weights` [N] and without."""
     right = served.softmax(dim=1, dtype=torch.float64).gather(1, held.labels[:, None])[:, 0]
     threshold = min(set_threshold(right, mix, coverage) for mix in (weights, torch.ones_like(weights)))
-    return Calibration(correction, coverage, threshold, unfamiliar_below(held.familiarity[:, 0]))
+    return Calibration(correction, threshold, unfamiliar_below(held.familiarity[:, 0]))
 
 
 def fit_correction(held: HeldOut, weights: Tensor, *, foreseen: bool) -> Correction:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
+from calclip.balance import class_weights
 from calclip.correction import Calibration
 from calclip.held_out import HeldOut
 from calclip.measures import BINS, confidence_bin, ece
@@ -20,6 +21,7 @@ class Reference:
     ece: float
     zero_shot_accuracy: float
     zero_shot_ece: float
+    balanced_gain: float  # in accuracy over zero-shot, with each class counting equally
     confidence: float  # mean
     range_ratio: float  # mean R(l) / mean R(z)
     disagreement: float  # with zero-shot's label
@@ -27,7 +29,7 @@ class Reference:
     familiarity: float  # mean
     confidence_shares: tuple[float, ...]  # by measures.confidence_bin
     class_shares: tuple[float, ...]  # of the predicted labels
-    familiarity_deciles: tuple[float, ...] = ()  # the nine cuts between ten equal shares
+    familiarity_deciles: tuple[float, ...]  # the nine cuts between ten equal shares
 
     @classmethod
     def of(cls, held: HeldOut, served: Tensor, calibration: Calibration) -> "Reference":
@@ -38,12 +40,14 @@ class Reference:
         plain_confidence, plain = zero_shot.softmax(dim=1).max(dim=1)
         correct, plain_correct = (predicted == held.labels).numpy(), (plain == held.labels).numpy()
         bins = np.bincount(confidence_bin(confidence.numpy()) - 1, minlength=BINS)
+        weights = class_weights(held.labels).numpy()
         return cls(
             images=count,
             accuracy=float(correct.mean()),
             ece=ece(confidence.numpy(), correct),
             zero_shot_accuracy=float(plain_correct.mean()),
             zero_shot_ece=ece(plain_confidence.numpy(), plain_correct),
+            balanced_gain=float(np.mean(weights * correct) - np.mean(weights * plain_correct)),
             confidence=float(confidence.mean()),
             range_ratio=float(logit_range(adapted).mean() / logit_range(zero_shot).mean()),
             disagreement=float((predicted != plain).float().mean()),

@@ -12,6 +12,7 @@ from calclip.backbone import Backbone
 from calclip.balance import class_weights, in_turns
 from calclip.datasets import Dataset
 from calclip.errors import InvalidData, listed
+from calclip.familiarity import known_rows
 from calclip.fitting import fit_correction, with_cut_offs
 from calclip.folds import copies, folds
 from calclip.held_out import HeldOut
@@ -25,6 +26,7 @@ from calclip.views import CLEAN, View
 log = logging.getLogger(__name__)
 
 FEWEST_HELD_OUT = 4
+HELD_OUT_CLASSES = 0.8  # the least share: a fit to a few well-stocked classes is far too sure of the others
 FEWEST_FRESH = 10  # a 90% set needs nine, and fewer should not replace an earlier fit
 
 
@@ -46,15 +48,15 @@ def train_adapter(backbone: Backbone, data: Dataset, recipe: Recipe) -> Adapter:
     data = _distinct(data.few_shot(recipe.shots, recipe.seed) if recipe.shots else data)
     support = Support.encode(backbone, data, task.classes, training_views(recipe))
     support = support.images(in_turns(support.labels, recipe.seed))  # familiarity reads the first ones
-    known = unit(support.features[:, 0])
+    rows = known_rows(support.labels)
+    known = unit(support.features[rows, 0])
 
     calibration = reference = None
-    masks = folds(support, recipe.seed)[: 1 if method.costly_training else None]
-    if masks and _enough(torch.cat([support.labels[mask] for mask in masks]), FEWEST_HELD_OUT):
+    if masks := _held_out_masks(support, task.classes, recipe):
         scorers = (method.scorer(method.fit(task, support.images(~mask), recipe), task) for mask in masks)
         held = HeldOut.join(
             [
-                HeldOut.score(task, scorer, known[~mask], support.images(mask))
+                HeldOut.score(task, scorer, known[~mask[rows]], support.images(mask))
                 for mask, scorer in zip(masks, scorers, strict=True)
             ]
         )
@@ -80,7 +82,7 @@ def calibrate_adapter(backbone: Backbone, adapter: Adapter, data: Dataset) -> Ad
     data = _distinct(data)
     _check_fresh(data, torch.tensor(data.labels(task.classes)), seen=0)
     images = Support.encode(backbone, data, task.classes, _calibration_views(recipe))
-    seen = _seen(unit(images.features[:, 0]), adapter.known)
+    seen = _seen(unit(images.features[:, 0]), adapter.known.unique(dim=0))
     _check_fresh(data, images.labels[~seen], int(seen.sum()))
     if seen.any():
         log.warning("Left out %d images that the adapter was trained on, or copies of them.", seen.sum())
@@ -94,6 +96,24 @@ def calibrate_adapter(backbone: Backbone, adapter: Adapter, data: Dataset) -> Ad
     calibration = with_cut_offs(correction, held, served, weights, recipe.coverage)
     update = {"calibration": calibration, "reference": Reference.of(held, served, calibration)}
     return replace(adapter, card=adapter.card.model_copy(update=update))
+
+
+def _held_out_masks(support: Support, classes: tuple[str, ...], recipe: Recipe) -> list[Tensor]:
+    """The folds to fit on: none if they would not stand for the task, and few if training is costly."""
+    masks = folds(support, recipe.seed)
+    labels = [support.labels[mask] for mask in masks]
+    held = {label for fold in labels for label in fold.tolist()}
+    if lone := [name for label, name in enumerate(classes) if label not in held]:
+        log.warning(
+            "Add pictures of %s: a class with only one cannot be held out and measured.", listed(lone)
+        )
+    if len(held) / len(classes) < HELD_OUT_CLASSES:
+        return []
+    if method_named(recipe.method).costly_training:
+        for count in range(1, len(masks)):
+            if _enough(torch.cat(labels[:count]), FEWEST_HELD_OUT):
+                return masks[:count]
+    return masks
 
 
 def _calibration_views(recipe: Recipe) -> tuple[View, ...]:

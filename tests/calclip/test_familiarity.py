@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from calclip.familiarity import COMPARED, familiarity
+from calclip.familiarity import COMPARED, familiarity, known_rows
 
 
 def test_familiarity_is_the_mean_cosine_to_the_three_nearest():
@@ -13,3 +13,9 @@ def test_familiarity_is_the_mean_cosine_to_the_three_nearest():
 def test_only_the_first_images_of_a_large_support_set_are_compared():
     known = torch.eye(2).repeat_interleave(COMPARED, dim=0)
     assert familiarity(torch.eye(2), known).tolist() == [1, 0]
+
+
+def test_the_only_image_of_a_class_is_wholly_familiar_even_beside_a_huge_class():
+    labels = torch.tensor([0, 1] + [0] * COMPARED)
+    known = torch.eye(2)[labels][known_rows(labels)]
+    assert familiarity(torch.eye(2), known).tolist() == [1, 1]

@@ -82,6 +82,17 @@ def test_nothing_is_fitted_when_only_one_class_can_be_held_out(tiny, colours):
     assert train_adapter(tiny, replace(colours, samples=samples), Recipe()).card.calibration is None
 
 
+def test_nothing_is_fitted_unless_most_classes_can_be_held_out(tiny, colours, caplog):
+    samples = tuple(s for s in colours.samples if s.label != "red" or s.path.stem == "0")
+    assert train_adapter(tiny, replace(colours, samples=samples), Recipe()).card.calibration is None
+    assert "Add pictures of 'red':" in caplog.text
+
+
+def test_a_costly_method_holds_out_only_as_many_folds_as_a_fit_needs(tiny, tmp_path):
+    data = read_dataset(save_colours(tmp_path, 6, colours=["red", "green"]))
+    assert train_adapter(tiny, data, Recipe(method="coop", epochs=1)).card.reference.images == 6
+
+
 def test_zero_shot_gets_a_fit_and_no_weights(tiny, colours):
     adapter = train_adapter(tiny, colours, Recipe(method="zero-shot"))
     assert adapter.weights == {}

@@ -13,7 +13,7 @@ def summarise(adapter: "Adapter", folder: Path) -> None:
 
     reference, method = adapter.card.reference, adapter.card.recipe.method
     if reference is None:
-        print("There are too few images to hold any out, so confidence follows a prior (fitted: false).")
+        print("Too few classes have two or more pictures, so confidence follows a prior (fitted: false).")
     else:
         figures = (Column(name, justify="right") for name in ("accuracy %", "ECE % (15 bins)"))
         table = Table(f"{reference.images} held-out images", *figures)
@@ -24,7 +24,7 @@ def summarise(adapter: "Adapter", folder: Path) -> None:
             f"{method}, sals-fitted", f"{100 * reference.accuracy:.1f}", f"{100 * reference.ece:.1f}"
         )
         Console().print(table)
-        if method != "zero-shot" and reference.accuracy <= reference.zero_shot_accuracy:
+        if method != "zero-shot" and reference.accuracy < 1 and round(reference.balanced_gain, 9) <= 0:
             print(
                 "This adapter does not beat zero-shot on held-out images. Add images, or use --method zero-shot."
             )
