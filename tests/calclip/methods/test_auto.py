@@ -53,6 +53,12 @@ def test_a_rare_class_is_not_drowned_by_a_common_one(tiny):
     assert accuracy(scorer, around(CENTRES, [0, 200], 0.2, seed=2)) > 0.8
 
 
+def test_a_class_of_one_image_is_still_predicted_beside_a_large_one(tiny):
+    scorer = trained(tiny, around(CENTRES, [200, 1], 0.2), CENTRES[[2, 2]])
+    assert accuracy(scorer, around(CENTRES, [0, 200], 0.2, seed=2)) > 0.7
+    assert accuracy(scorer, around(CENTRES, [200, 0], 0.2, seed=2)) > 0.9
+
+
 def test_a_support_set_larger_than_the_landmarks_gives_much_the_same_model(tiny, monkeypatch):
     support, test = around(CENTRES, [100] * 4, 0.3), around(CENTRES, [100] * 4, 0.3, seed=2)
     exact = accuracy(trained(tiny, support, CENTRES.flip(0)), test)
