@@ -39,8 +39,9 @@ class Auto(Method):
         views = torch.tensor([CLEAN_WEIGHT if view.kind == "clean" else 1.0 for view in support.views])
         landmarks = features[in_turns(labels, recipe.seed)[:LANDMARKS]]
         sharpness = SHARPNESS / features.var(dim=0).sum().clamp(min=1e-4)
-        # Squared, as with equal totals the fit of a rare class still reaches no further than its own images.
-        row_weights = ((balance / balance.max()).square()[:, None] * views).flatten()
+        # With equal totals, the fit of a very small class still reaches no further than its own images.
+        power = 1 + support.labels.unique(return_counts=True)[1].min() ** -0.5
+        row_weights = ((balance / balance.max()).pow(power)[:, None] * views).flatten()
         coefficients, trust = _regress(task, features, labels, row_weights, landmarks, sharpness)
 
         # The discriminant is brittle under a change of style, so it gives way where zero-shot is right already.
