@@ -3,7 +3,7 @@ PYTHON ?= python3
 TESTS ?= not programs
 BIN := .venv/bin
 
-.PHONY: serve test install constraints
+.PHONY: serve test install gpu constraints
 
 serve: .venv/.installed
 	$(BIN)/calclip serve
@@ -23,6 +23,15 @@ install: .venv/.installed
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
+
+# DATA holds photos/ and labelled sets; PEERS is the peers' Python. See docs/performance.md.
+gpu: .venv/.installed-dev
+	$(BIN)/python benchmarks/parity.py $(DATA) --device cuda
+	$(BIN)/pytest -m gpu
+	$(BIN)/python benchmarks/features.py $(DATA)/photos $(firstword $(wildcard $(DATA)/*/train)) --device cuda
+	for backbone in ViT-B-32/openai ViT-B-16/openai; do \
+		$(BIN)/python benchmarks/serving.py $(DATA)/photos $(PEERS) --device cuda --backbone $$backbone --rate 100 || exit; \
+	done
 
 # Pin what .venv holds now. torch pins its own CUDA libraries, which differ by platform.
 constraints:
