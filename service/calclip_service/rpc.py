@@ -58,10 +58,6 @@ class CoreServer:
         self._calls: dict[tuple[bytes, int], asyncio.Task[None]] = {}
         self._heard: dict[bytes, float] = {}
 
-    @property
-    def fronts(self) -> int:
-        return len(self._heard)
-
     def fault(self) -> str | None:
         silent = any(time.monotonic() - heard > SILENT_SECONDS for heard in self._heard.values())
         return f"A worker process has been silent for {SILENT_SECONDS} s" if silent else None

@@ -163,6 +163,24 @@ async def test_a_hung_batch_fails_the_health_check(client):
     await until(lambda: not client.core.engine.fault())
 
 
+async def test_a_hung_decoder_fails_the_health_check(tiny_folder, tmp_path, monkeypatch):
+    entered, release, render = threading.Event(), threading.Event(), pipeline.render
+
+    def stuck(*arguments):
+        entered.set()
+        release.wait(60)
+        return render(*arguments)
+
+    monkeypatch.setattr(pipeline, "HUNG_SECONDS", 0)
+    monkeypatch.setattr(pipeline, "render", stuck)
+    async with in_process(backbone=[str(tiny_folder)], adapters=tmp_path) as client:
+        request = post(client)
+        await until(entered.is_set)
+        assert "Decoding an image has been stuck" in (await client.get("/healthz")).text
+        release.set()
+        assert (await request).status_code == 200
+
+
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
 async def test_a_dead_inference_thread_fails_the_health_check(client):
     client.core.engine._run = lambda jobs: 1 / 0

@@ -118,6 +118,12 @@ def test_a_client_that_leaves_is_dropped_and_sigterm_drains_the_rest(options):
         assert "Traceback" not in server.log.read_text()
 
 
+def test_with_no_worker_left_the_service_exits_as_failed(options):
+    with serving(*options) as server:
+        workers(server)[0].kill()
+        assert server.process.wait(60) == 1
+
+
 def test_a_start_that_cannot_work_ends_in_one_line():
     def last_words(*arguments):
         command = [sys.executable, "-m", "calclip_service", "serve", *arguments]
