@@ -35,8 +35,9 @@ class Backbone:
     def __init__(self, checkpoint: Checkpoint, devices: Sequence[torch.device], precision: Precision) -> None:
         model, config = checkpoint.model, checkpoint.model.visual.preprocess_cfg
         size = (config["size"],) * 2 if isinstance(config["size"], int) else tuple(config["size"])
-        self.name, self.devices, self.precision = checkpoint.name, tuple(devices), precision
+        self.name, self.precision = checkpoint.name, precision
         self.digest = model_digest(model)
+        self.version = self.digest[:8]  # of the plain model, in replies
         self.scale = float(model.logit_scale.exp())
         self.preprocess = Preprocess(
             size, config["resize_mode"], config["interpolation"], config["fill_color"]
@@ -52,12 +53,9 @@ class Backbone:
         runners: list[Callable[[Tensor], Tensor]] = [GraphedTower(t, size) if cuda else t for t in towers]
         self._runners = itertools.cycle(runners)
         self.batch_size = LADDER[-1] if cuda else CPU_BATCH
-        self.lanes = (
-            2 * len(devices) if cuda else min(CPU_LANES, all_threads())
-        )  # batches worth having in flight at once
-        self.feeders = (
-            min(32, usable_cores()) if cuda else self.lanes + 1
-        )  # threads that keep those lanes full
+        # Lanes are the batches worth having in flight at once, and feeders the threads that keep them full.
+        self.lanes = 2 * len(devices) if cuda else min(CPU_LANES, all_threads())
+        self.feeders = min(32, usable_cores()) if cuda else self.lanes + 1
         self._lanes = threading.Semaphore(self.lanes)
 
         del model.visual

@@ -83,9 +83,7 @@ def load(
     if adapter is None:
         return Model(load_backbone(backbone or DEFAULT_BACKBONE, device, precision))
     opened = load_adapter(adapter)
-    resident = load_backbone(backbone or opened.card.backbone, device, precision)
-    default_classifier(resident, opened)
-    return Model(resident, opened)
+    return Model(_backbone_for(opened, backbone, device, precision), opened)
 
 
 def train(
@@ -118,8 +116,14 @@ def calibrate(
     opened = load_adapter(adapter)
     check_destination(adapter)
     dataset = read_dataset(data)
-    resident = load_backbone(backbone or opened.card.backbone, device, precision)
-    default_classifier(resident, opened)
+    resident = _backbone_for(opened, backbone, device, precision)
     return Model(
         resident, save_adapter(calibrate_adapter(resident, opened, dataset), adapter, opened.version)
     )
+
+
+def _backbone_for(adapter: Adapter, name: str | None, device: str, precision: Precision) -> Backbone:
+    """The adapter's backbone, or the named one, once the adapter has been seen to work on it."""
+    backbone = load_backbone(name or adapter.card.backbone, device, precision)
+    default_classifier(backbone, adapter)
+    return backbone

@@ -60,7 +60,7 @@ def classify_files(
     **options: Unpack[QueryOptions],
 ) -> Tally:
     backbone, adapter = model.backbone, model.adapter
-    name, version = (adapter.name, adapter.version) if adapter else (ZERO_SHOT, backbone.digest[:8])
+    name, version = (adapter.name, adapter.version) if adapter else (ZERO_SHOT, backbone.version)
     setting = _digest(6, version, backbone.precision, Query.of(classes, **options), top_k)
     with ExitStack() as stack:
         backlog = stack.enter_context(closing(Backlog()))

@@ -160,7 +160,7 @@ class Catalog:
         """One model under two names is kept once, and answers to both."""
         if backbone.digest not in self._plain:
             name = f"{ZERO_SHOT}:{backbone.alias}" if self._plain else ZERO_SHOT
-            name += f"@{backbone.digest[:8]}" if name in self._aliases else ""  # two folders of one name
-            self._plain = self._plain | {backbone.digest: Entry(name, backbone.digest[:8], backbone)}
+            name += f"@{backbone.version}" if name in self._aliases else ""  # two folders of one name
+            self._plain = self._plain | {backbone.digest: Entry(name, backbone.version, backbone)}
         aliases = (f"{ZERO_SHOT}:{alias}" for alias in (backbone.alias, backbone.alias.partition("/")[0]))
         self._aliases = dict.fromkeys(aliases, self._plain[backbone.digest]) | self._aliases

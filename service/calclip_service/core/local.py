@@ -46,9 +46,8 @@ class LocalCore:
         self.engine = Engine(self.metrics)
         self._feedback = Feedback(self.catalog, self.metrics)
         watchdog = Watchdog(HUNG_ASIDE_SECONDS)
-        self._prepare = Aside(
-            "Encoding class names", 4, watchdog
-        )  # several, so that a long list blocks no short one
+        # Several threads, so that a long list blocks no short one.
+        self._prepare = Aside("Encoding class names", 4, watchdog)
         self._score = Aside("Scoring with learned prompts", 1, watchdog)
         self._tune = Aside("Test-time tuning", 1, watchdog)
         self._load = Aside("Loading a model", 1, Watchdog(float("inf")))

@@ -28,13 +28,8 @@ def classify_routes(core: Core, pipeline: Pipeline, ids: PredictionIds) -> APIRo
     async def classify(request: Request) -> Response:
         """Classify one image: a form upload, base64 in JSON, or the body itself with options in the query."""
         fields = await read_request(request, schemas.ClassifyRequest)
-
-        def reply(plan: Plan, result: Prediction | CalclipError) -> Response:
-            if isinstance(result, CalclipError):
-                raise result
-            return Json(prediction_body(plan, result, ids, fields.top_k, fields.explain))
-
-        return (await pipeline.run([fields.image], fields, request.scope["exchange"], reply))[0]
+        plan, prediction = await pipeline.run_one(fields.image, fields, request.scope["exchange"])
+        return Json(prediction_body(plan, prediction, ids, fields.top_k, fields.explain))
 
     @router.post(
         "/classify/batch",

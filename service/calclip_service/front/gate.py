@@ -40,8 +40,10 @@ class Gate:
 
         try:
             path, headers = scope["path"].removeprefix(scope.get("root_path", "")), Headers(scope=scope)
-            if path.startswith(("/classify", "/hf/")):
-                exchange.route = "/hf/{model}" if path.startswith("/hf/") else _CLASSIFY.get(path, "other")
+            if path in ("/classify", "/classify/batch"):
+                exchange.route = path
+            elif path.startswith("/hf/"):
+                exchange.route = "/hf/{model}"
             if path not in OPEN_PATHS:
                 self._authorise(headers)
             if exchange.route != "other":
@@ -97,9 +99,6 @@ class Gate:
         raise TooLarge(
             f"The body is past the limit of {limits.MAX_BODY_BYTES:,} bytes. Send fewer or smaller images."
         )
-
-
-_CLASSIFY = {path: path for path in ("/classify", "/classify/batch")}
 
 
 def _replay(body: bytes) -> Receive:

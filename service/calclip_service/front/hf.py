@@ -6,13 +6,12 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field, PositiveInt, field_validator
 
 from calclip.errors import CalclipError, InvalidInput
-from calclip.prediction import Prediction, ranked
+from calclip.prediction import ranked
 from calclip.validation import validated
 from calclip_service.front import schemas
 from calclip_service.front.parsing import read_json
 from calclip_service.front.pipeline import Pipeline
 from calclip_service.front.replies import Json, error_reply
-from calclip_service.protocol import Plan
 
 JAVASCRIPT_CLIENT = "@huggingface/inference"
 
@@ -70,11 +69,6 @@ async def _answer(pipeline: Pipeline, model: str, request: Request) -> Response:
     asked = validated(Parameters, task.parameters)
     templates = [asked.hypothesis_template] if asked.hypothesis_template else None
     options = schemas.Options(model=model, classes=asked.candidate_labels, templates=templates)
-
-    def reply(plan: Plan, result: Prediction | CalclipError) -> Response:
-        if isinstance(result, CalclipError):
-            raise result
-        order = ranked(result.classes, result.served, asked.top_k)
-        return Json([{"label": label, "score": score} for label, score in order])
-
-    return (await pipeline.run([task.inputs], options, request.scope["exchange"], reply))[0]
+    _, prediction = await pipeline.run_one(task.inputs, options, request.scope["exchange"])
+    order = ranked(prediction.classes, prediction.served, asked.top_k)
+    return Json([{"label": label, "score": score} for label, score in order])

@@ -68,6 +68,15 @@ class Pipeline:
             await asyncio.gather(*feeders)
             return [item for start in starts for item in replies[start]]
 
+    async def run_one(
+        self, image: bytes | str, options: Options, exchange: Exchange
+    ) -> tuple[Plan, Prediction]:
+        """A lone image, whose failure is the request's."""
+        ((plan, result),) = await self.run([image], options, exchange, lambda plan, result: (plan, result))
+        if isinstance(result, CalclipError):
+            raise result
+        return plan, result
+
     async def _classify(
         self, images: Sequence[bytes | str], plan: Plan, exchange: Exchange
     ) -> list[Prediction | CalclipError]:
