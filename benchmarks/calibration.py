@@ -14,15 +14,15 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from calclip.backbone import load_backbone
-from calclip.classifier import Classifier
-from calclip.datasets import read_dataset
-from calclip.embeddings import embed_views
-from calclip.measures import ece, noise_floor, reliability
-from calclip.prediction import Query
-from calclip.recipe import Recipe
-from calclip.task import Embedded, unit
-from calclip.training import calibrate_adapter, train_adapter
+from calclip.adapters.training import calibrate_adapter, train_adapter
+from calclip.backbone.backbone import load_backbone
+from calclip.calibration.measures import ece, noise_floor, reliability
+from calclip.data.datasets import read_dataset
+from calclip.inference.cases import classifier_for
+from calclip.inference.prediction import Query
+from calclip.methods.recipe import Recipe
+from calclip.support.cache import embed_views
+from calclip.support.embedded import Embedded, unit
 
 PARTS = {"design half": slice(0, None, 2), "other half": slice(1, None, 2), "whole": slice(None)}
 PAIRS = 6  # two-class tasks from each set: half at random, half of a class and its nearest by name
@@ -32,7 +32,7 @@ IDLE_NAMES = ("type A", "type B")
 def answers(backbone, adapter, data, **query):
     """The service's own prediction for each image."""
     features = embed_views(backbone, data.samples)[:, 0]
-    return Classifier(backbone, adapter, Query(**query)).predict(Embedded(features, pixels=None))
+    return classifier_for(backbone, adapter, Query(**query)).predict(Embedded(features, pixels=None))
 
 
 def outcomes(predictions, data, field="served"):

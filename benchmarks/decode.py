@@ -20,9 +20,9 @@ from rich import print
 from rich.table import Table
 from torchvision.transforms import Compose
 
-from calclip.folders import find_images
-from calclip.images import open_image, upright_rgb
-from calclip.pixels import Pixels, Preprocess
+from calclip.data.files import find_images
+from calclip.images.decoding import open_image, upright_rgb
+from calclip.images.pixels import Pixels, Preprocess
 
 PHONE_PHOTO = (4032, 3024)
 TILE = (504, 378)

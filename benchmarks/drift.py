@@ -18,17 +18,17 @@ from statistics import fmean
 import torch
 from prometheus_client import start_http_server
 
-from calclip.adapter import Adapter
-from calclip.backbone import Backbone, load_backbone
-from calclip.classifier import Classifier
-from calclip.datasets import Dataset, read_dataset
-from calclip.measures import ece, noise_floor
-from calclip.prediction import Prediction, Query
-from calclip.recipe import Recipe
-from calclip.task import Support
-from calclip.training import calibrate_adapter, train_adapter
+from calclip.adapters.adapter import Adapter
+from calclip.adapters.training import calibrate_adapter, train_adapter
+from calclip.backbone.backbone import Backbone, load_backbone
+from calclip.calibration.measures import ece, noise_floor
+from calclip.data.datasets import Dataset, read_dataset
+from calclip.inference.cases import classifier_for
+from calclip.inference.prediction import Prediction, Query
+from calclip.methods.recipe import Recipe
+from calclip.support.support_set import Support
 from calclip_service.core.catalog import Entry
-from calclip_service.core.metrics import Metrics
+from calclip_service.core.metrics.registry import Metrics
 from calclip_service.ids import Claim
 from calclip_service.protocol import Plan
 from tests.prometheus import Prometheus, scraping
@@ -62,7 +62,7 @@ class Stream:
 
 def predict(backbone: Backbone, adapter: Adapter, data: Dataset) -> Traffic:
     images = Support.encode(backbone, data, adapter.card.classes)
-    results = Classifier(backbone, adapter, Query()).predict(images.batch(torch.arange(len(images))))
+    results = classifier_for(backbone, adapter, Query()).predict(images.batch(torch.arange(len(images))))
     return [
         (one, one.served.argmax() == label)
         for one, label in zip(results, images.labels.tolist(), strict=True)

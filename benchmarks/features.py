@@ -19,12 +19,12 @@ from PIL import Image, ImageOps
 
 import contenders
 import load
-from calclip.backbone import load_backbone
-from calclip.datasets import read_dataset
-from calclip.model import Model
-from calclip.recipe import Recipe
-from calclip.store import save_adapter
-from calclip.training import train_adapter
+from calclip.adapters.store import save_adapter
+from calclip.adapters.training import train_adapter
+from calclip.backbone.backbone import load_backbone
+from calclip.data.datasets import read_dataset
+from calclip.inference.model import Model
+from calclip.methods.recipe import Recipe
 from contenders import form_request, raw_request
 
 METHODS = ("auto", "linear-probe", "tip-adapter", "gda", "clip-adapter")

@@ -18,11 +18,11 @@ import psutil
 import torch
 
 import calclip
-from calclip.backbone import load_backbone
-from calclip.datasets import Dataset, Sample, read_dataset
-from calclip.recipe import Recipe
-from calclip.store import save_adapter
-from calclip.training import train_adapter, training_views
+from calclip.adapters.store import save_adapter
+from calclip.adapters.training import train_adapter, training_views
+from calclip.backbone.backbone import load_backbone
+from calclip.data.datasets import Dataset, Sample, read_dataset
+from calclip.methods.recipe import Recipe
 from calclip_service.core.catalog import Catalog
 from calclip_service.settings import Settings
 from features import bare_rate
@@ -66,7 +66,7 @@ def synthetic(backbone, classes, shots):
     backbone.prototypes(names)
 
     def train():
-        with mock.patch("calclip.task.embed_views", return_value=features):
+        with mock.patch("calclip.support.support_set.embed_views", return_value=features):
             return train_adapter(backbone, Dataset("random", names, samples), Recipe())
 
     return train

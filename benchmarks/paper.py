@@ -23,23 +23,24 @@ import open_clip
 import safetensors.torch
 from timm.data.imagenet_info import ImageNetInfo
 
-from calclip.backbone import load_backbone
+from calclip.backbone.backbone import load_backbone
+from calclip.calibration.measures import BINS
+from calclip.calibration.sals import sals
 from calclip.choices import DEFAULT_BACKBONE, Loss, Tuning
-from calclip.classifier import Classifier
-from calclip.datasets import Dataset, Sample
-from calclip.embeddings import REVISION, cache_folder
+from calclip.data.datasets import Dataset, Sample
+from calclip.data.files import entries, find_images
 from calclip.errors import CalclipError, InvalidData
-from calclip.evaluation import measure
-from calclip.folders import entries, find_images
-from calclip.measures import BINS
-from calclip.methods import METHODS
+from calclip.evaluation.evaluation import measure
+from calclip.evaluation.outcomes import Outcomes
+from calclip.images.views import CLEAN, View
+from calclip.inference.cases import classifier_for
+from calclip.inference.prediction import Query
+from calclip.methods.recipe import Recipe
+from calclip.methods.registry import METHODS
 from calclip.names import DEFAULT_TEMPLATES
-from calclip.outcomes import Outcomes
-from calclip.prediction import Query
-from calclip.recipe import Recipe
-from calclip.sals import sals
-from calclip.task import Support, Task
-from calclip.views import CLEAN, View
+from calclip.support.cache import REVISION, cache_folder
+from calclip.support.support_set import Support
+from calclip.support.task import Task
 
 CACHED = ["linear-probe", "clap", "taskres", "clip-adapter", "tip-adapter", "tip-adapter-f", "gda"]
 PROMPTS = ["coop", "cocoop", "maple"]
@@ -149,7 +150,7 @@ class Study:
             if method in TUNINGS:
                 tuning: Any = {"tuning": method, "tuning_loss": None if loss == "ce" else loss}
                 query = Query.of(data.classes, templates=recipe.templates, **tuning)
-                outcomes = measure(Classifier(self.backbone, None, query), data).outcomes
+                outcomes = measure(classifier_for(self.backbone, None, query), data).outcomes
             else:
                 outcomes = self.adapted(recipe, data)
             return json.dumps({name: asdict(outcomes[name].summary) for name in ("none", "sals")}).encode()

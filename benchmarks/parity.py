@@ -14,17 +14,17 @@ import open_clip
 import torch
 from PIL import Image, ImageOps
 
-from calclip.backbone import load_backbone
-from calclip.classifier import Classifier
-from calclip.datasets import read_dataset
-from calclip.embeddings import embed_views
-from calclip.folders import find_images
-from calclip.measures import ece
-from calclip.model import Model
-from calclip.prediction import Query
-from calclip.recipe import Recipe
-from calclip.task import Embedded
-from calclip.training import train_adapter
+from calclip.adapters.training import train_adapter
+from calclip.backbone.backbone import load_backbone
+from calclip.calibration.measures import ece
+from calclip.data.datasets import read_dataset
+from calclip.data.files import find_images
+from calclip.inference.cases import classifier_for
+from calclip.inference.model import Model
+from calclip.inference.prediction import Query
+from calclip.methods.recipe import Recipe
+from calclip.support.cache import embed_views
+from calclip.support.embedded import Embedded
 
 PHONE_PHOTO = 4032, 3024
 
@@ -42,7 +42,7 @@ class Stock:
 
 
 def probabilities(model, features, classes=None):
-    logits = Classifier(model.backbone, model.adapter, Query(classes)).logits(Embedded(features, None))
+    logits = classifier_for(model.backbone, model.adapter, Query(classes)).logits(Embedded(features, None))
     return logits.served.softmax(dim=1).numpy()
 
 

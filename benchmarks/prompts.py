@@ -22,12 +22,13 @@ from rich import print
 from rich.table import Table
 from torch import Tensor
 
-from calclip.backbone import load_backbone
-from calclip.checkpoints import open_checkpoint
+from calclip.backbone.backbone import load_backbone
+from calclip.backbone.checkpoints import open_checkpoint
 from calclip.choices import DEFAULT_BACKBONE
-from calclip.methods import METHODS
+from calclip.methods.registry import METHODS
 from calclip.names import DEFAULT_TEMPLATES, prompt
-from calclip.task import Embedded, Task, unit
+from calclip.support.embedded import Embedded, unit
+from calclip.support.task import Task
 
 CLASSES, BATCH = 100, 32
 

@@ -1,11 +1,11 @@
 import pytest
 import torch
 
-from calclip.backbone import load_backbone
-from calclip.datasets import read_dataset
-from calclip.recipe import Recipe
-from calclip.store import save_adapter
-from calclip.training import train_adapter
+from calclip.adapters.store import save_adapter
+from calclip.adapters.training import train_adapter
+from calclip.backbone.backbone import load_backbone
+from calclip.data.datasets import read_dataset
+from calclip.methods.recipe import Recipe
 from tests.tiny import save_backbone, save_colours
 
 

@@ -4,18 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from calclip.api import calibrate, load, train
     from calclip.errors import CalclipError
-    from calclip.evaluation import evaluate
-    from calclip.model import Model, calibrate, load, train
-    from calclip.prediction import Prediction
+    from calclip.evaluation.evaluation import evaluate
+    from calclip.inference.model import Model
+    from calclip.inference.prediction import Prediction
 
 __all__ = ["CalclipError", "Model", "Prediction", "calibrate", "evaluate", "load", "train"]
 
-_HOMES = {"CalclipError": "errors", "Prediction": "prediction", "evaluate": "evaluation"}
+_HOMES = {
+    "CalclipError": "errors",
+    "Model": "inference.model",
+    "Prediction": "inference.prediction",
+    "evaluate": "evaluation.evaluation",
+}
 
 
 def __getattr__(name: str) -> Any:
     # On first use, so that the command line and the decoding processes start without torch.
     if name not in __all__:
         raise AttributeError(f"module 'calclip' has no attribute {name!r}")
-    return getattr(import_module(f"calclip.{_HOMES.get(name, 'model')}"), name)
+    return getattr(import_module(f"calclip.{_HOMES.get(name, 'api')}"), name)

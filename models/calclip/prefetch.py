@@ -9,7 +9,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def prefetch(work: Callable[[T], R], items: Iterable[T], threads: int, ahead: int) -> Iterator[R]:
+def prefetch[T, R](work: Callable[[T], R], items: Iterable[T], threads: int, ahead: int) -> Iterator[R]:
     """Like `Executor.map`, which before Python 3.14 reads all of `items` and holds every result."""
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[R]] = deque()

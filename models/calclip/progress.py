@@ -10,7 +10,7 @@ from rich.console import Console
 T = TypeVar("T")
 
 
-def track(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
+def track[T](items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
     if not sys.stderr.isatty():
         return items
     return rich.progress.track(items, description, total, console=Console(stderr=True), transient=True)

@@ -17,7 +17,7 @@ MOST_FIELDS = 64  # more than any model has, so among this many there is an unkn
 _validator: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
-def validated(kind: type[T], values: Mapping[str, Any]) -> T:
+def validated[T](kind: type[T], values: Mapping[str, Any]) -> T:
     validator = _validator(kind)
     try:
         result: T = validator.validate_python(dict(islice(values.items(), MOST_FIELDS)))

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from calclip.errors import CalclipError
-from calclip.pixels import Pixels, Preprocess
-from calclip.prediction import Prediction, Query
+from calclip.images.pixels import Pixels, Preprocess
+from calclip.inference.prediction import Prediction, Query
 from calclip_service.ids import Claim
 
 

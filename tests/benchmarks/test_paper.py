@@ -1,11 +1,11 @@
 import pytest
 
 from benchmarks import paper
-from calclip.evaluation import evaluate
+from calclip.api import train
+from calclip.evaluation.evaluation import evaluate
 from calclip.methods.base import Method
-from calclip.model import train
+from calclip.methods.recipe import Recipe
 from calclip.names import check_classes
-from calclip.recipe import Recipe
 from tests.tiny import COLOURS, save_colours
 
 SYNSETS = {"n01440764": "tench", "n03773504": "missile", "n04008634": "projectile"}

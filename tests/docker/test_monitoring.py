@@ -9,10 +9,10 @@ import time
 import pytest
 import yaml
 
-from calclip.datasets import read_dataset
+from calclip.calibration.measures import ece, noise_floor
+from calclip.data.datasets import read_dataset
 from calclip.errors import CalclipError
-from calclip.measures import ece, noise_floor
-from calclip.model import Model
+from calclip.inference.model import Model
 from calclip_service.traffic.client import Client
 from calclip_service.traffic.replay import Replay
 from tests.prometheus import SHIPPED, scraping

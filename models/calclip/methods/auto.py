@@ -10,12 +10,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from calclip.balance import class_weights, in_turns
-from calclip.correction import skill
-from calclip.methods.base import Method, Scorer, Weights
+from calclip.calibration.correction import skill
+from calclip.methods.base import Method, Weights
 from calclip.methods.gda import discriminant
-from calclip.recipe import Recipe
-from calclip.task import Embedded, Support, Task, unit
+from calclip.methods.recipe import Recipe
+from calclip.support.balance import class_weights, in_turns
+from calclip.support.embedded import Embedded, Scorer, unit
+from calclip.support.support_set import Support
+from calclip.support.task import Task
 
 # Chosen by measurement, once for all tasks.
 SHARPNESS = 1.1  # of the kernel, per mean cosine distance between views

@@ -5,15 +5,16 @@ from collections.abc import Callable, Mapping
 import torch
 from torch import Tensor
 
-from calclip.descent import Schedule, descend
 from calclip.errors import Unsupported
-from calclip.losses import check_loss, default_penalty_weight, training_loss
-from calclip.recipe import Recipe
-from calclip.task import Embedded, Support, Task
-from calclip.views import ViewKind
+from calclip.images.views import ViewKind
+from calclip.methods.descent import Schedule, descend
+from calclip.methods.losses import check_loss, default_penalty_weight, training_loss
+from calclip.methods.recipe import Recipe
+from calclip.support.embedded import Scorer
+from calclip.support.support_set import Support
+from calclip.support.task import Task
 
 Weights = dict[str, Tensor]
-Scorer = Callable[[Embedded], Tensor]  # adapted logits [B, K]
 
 
 class Method:
@@ -50,15 +51,8 @@ class Method:
             *(("epochs", "learning_rate", "batch_size") if self.trained else ()),
             *(("penalty_weight",) if recipe.loss == "penalty" else ()),
         }
-        for option in (
-            "epochs",
-            "learning_rate",
-            "batch_size",
-            "penalty_weight",
-            "context_tokens",
-            "prompt_depth",
-        ):
-            if option not in read and getattr(recipe, option) is not None:
+        for option in recipe.special():
+            if option not in read:
                 flag = "--" + option.replace("_", "-")
                 raise Unsupported(
                     f"{flag} means nothing to {recipe.method} with the loss {recipe.loss}. Leave it out."

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from calclip.methods.base import Weights
 from calclip.methods.linear_probe import LinearProbe
-from calclip.task import Support, Task
+from calclip.support.support_set import Support
+from calclip.support.task import Task
 
 
 class Clap(LinearProbe):

@@ -2,9 +2,11 @@
 
 from torch import Tensor
 
-from calclip.methods.base import Method, Scorer, Weights, generator, linear_init
-from calclip.recipe import Recipe
-from calclip.task import Embedded, Support, Task
+from calclip.methods.base import Method, Weights, generator, linear_init
+from calclip.methods.recipe import Recipe
+from calclip.support.embedded import Embedded, Scorer
+from calclip.support.support_set import Support
+from calclip.support.task import Task
 
 RHO = 0.2
 

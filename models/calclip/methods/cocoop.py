@@ -4,11 +4,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from calclip.descent import Schedule
-from calclip.methods.base import Scorer, Weights, generator, linear_init
+from calclip.methods.base import Weights, generator, linear_init
 from calclip.methods.coop import CoOp
-from calclip.recipe import Recipe
-from calclip.task import Embedded, Support, Task, unit
+from calclip.methods.descent import Schedule
+from calclip.methods.recipe import Recipe
+from calclip.support.embedded import Embedded, Scorer, unit
+from calclip.support.support_set import Support
+from calclip.support.task import Task
 
 CONTEXTS_AT_ONCE = 8  # bounds the text tower's activations
 

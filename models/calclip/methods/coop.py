@@ -2,11 +2,13 @@
 
 import torch
 
-from calclip.descent import Schedule
 from calclip.errors import LimitExceeded
-from calclip.methods.base import Method, Scorer, Weights, generator
-from calclip.recipe import Recipe
-from calclip.task import Support, Task
+from calclip.methods.base import Method, Weights, generator
+from calclip.methods.descent import Schedule
+from calclip.methods.recipe import Recipe
+from calclip.support.embedded import Scorer
+from calclip.support.support_set import Support
+from calclip.support.task import Task
 
 PROMPT_STD = 0.02
 

@@ -6,10 +6,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from calclip.folds import folds
-from calclip.methods.base import Method, Scorer, Weights, weakest_alpha
-from calclip.recipe import Recipe
-from calclip.task import Support, Task, unit
+from calclip.methods.base import Method, Weights, weakest_alpha
+from calclip.methods.recipe import Recipe
+from calclip.support.embedded import Scorer, unit
+from calclip.support.folds import folds
+from calclip.support.support_set import Support
+from calclip.support.task import Task
 
 ALPHAS = torch.logspace(-4, 2, 25).tolist()
 

@@ -1,8 +1,10 @@
 """A linear probe that starts at the text embeddings (ZS-LP): l_k = s cos(f, w_k)."""
 
-from calclip.methods.base import Method, Scorer, Weights
-from calclip.recipe import Recipe
-from calclip.task import Support, Task
+from calclip.methods.base import Method, Weights
+from calclip.methods.recipe import Recipe
+from calclip.support.embedded import Scorer
+from calclip.support.support_set import Support
+from calclip.support.task import Task
 
 
 class LinearProbe(Method):

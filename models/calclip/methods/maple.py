@@ -6,13 +6,15 @@ The shared image pass stays unprompted and gives z; the prompted pass here is a 
 import torch
 from torch import Tensor
 
-from calclip.descent import Schedule
+from calclip.backbone.towers.image import VitTower
 from calclip.errors import Unsupported
-from calclip.methods.base import Method, Scorer, Weights, generator, linear_init
+from calclip.methods.base import Method, Weights, generator, linear_init
 from calclip.methods.coop import PROMPT_STD
-from calclip.recipe import Recipe
-from calclip.task import Embedded, Support, Task
-from calclip.towers.image import VitTower
+from calclip.methods.descent import Schedule
+from calclip.methods.recipe import Recipe
+from calclip.support.embedded import Embedded, Scorer
+from calclip.support.support_set import Support
+from calclip.support.task import Task
 
 TOKENS = 2
 DEPTH = 3

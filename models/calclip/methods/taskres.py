@@ -2,9 +2,11 @@
 
 import torch
 
-from calclip.methods.base import Method, Scorer, Weights
-from calclip.recipe import Recipe
-from calclip.task import Support, Task
+from calclip.methods.base import Method, Weights
+from calclip.methods.recipe import Recipe
+from calclip.support.embedded import Scorer
+from calclip.support.support_set import Support
+from calclip.support.task import Task
 
 ALPHA = 0.5
 

@@ -4,10 +4,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from calclip.descent import Schedule
-from calclip.methods.base import Method, Scorer, Weights, generator, weakest_alpha
-from calclip.recipe import Recipe
-from calclip.task import Embedded, Support, Task, unit
+from calclip.methods.base import Method, Weights, generator, weakest_alpha
+from calclip.methods.descent import Schedule
+from calclip.methods.recipe import Recipe
+from calclip.support.embedded import Embedded, Scorer, unit
+from calclip.support.support_set import Support
+from calclip.support.task import Task
 
 ALPHAS: list[float] = torch.logspace(-1, 2, 19).tolist()
 BETAS = (1.0, 2.0, 3.5, 5.5, 8.0, 12.0)  # measured: sharper ones gain little, and trained keys then overfit

@@ -1,8 +1,10 @@
 """The plain model: l = z. As an adapter, it gets a calibration and a reference for a fixed class list."""
 
-from calclip.methods.base import Method, Scorer, Weights
-from calclip.recipe import Recipe
-from calclip.task import Support, Task
+from calclip.methods.base import Method, Weights
+from calclip.methods.recipe import Recipe
+from calclip.support.embedded import Scorer
+from calclip.support.support_set import Support
+from calclip.support.task import Task
 
 
 class ZeroShot(Method):

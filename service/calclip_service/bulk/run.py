@@ -11,8 +11,8 @@ from typing import Unpack
 
 from calclip.choices import ZERO_SHOT
 from calclip.errors import CalclipError, InvalidData
-from calclip.model import Model
-from calclip.prediction import Query, QueryOptions
+from calclip.inference.model import Model
+from calclip.inference.prediction import Query, QueryOptions
 from calclip.progress import track
 from calclip_service.bulk.formats import Format
 from calclip_service.bulk.output import resumed, standard_output

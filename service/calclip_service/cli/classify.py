@@ -43,7 +43,7 @@ def classify(
     precision: PrecisionOption = "auto",
 ) -> None:
     """Classify files and folders without a server. Run it again to resume."""
-    from calclip.folders import find_images
+    from calclip.data.files import find_images
     from calclip.names import split_classes
     from calclip_service.bulk.formats import FORMATS
 

@@ -20,7 +20,7 @@ from calclip_service.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from calclip.evaluation import Result
+    from calclip.evaluation.result import Result
 
 
 def evaluate(
@@ -66,7 +66,7 @@ def _print_table(result: "Result") -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    from calclip.outcomes import MEASURES
+    from calclip.evaluation.outcomes import MEASURES
 
     table = Table("", *(Column(name, justify="right") for name in result.outcomes))
     for label, show in MEASURES.items():

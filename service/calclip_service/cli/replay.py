@@ -27,7 +27,7 @@ def replay(
 
     The key is CALCLIP_API_KEY. A busy or starting service is waited for.
     """
-    from calclip.datasets import read_dataset
+    from calclip.data.datasets import read_dataset
     from calclip_service.traffic.client import Client
     from calclip_service.traffic.replay import Replay, print_figures
 

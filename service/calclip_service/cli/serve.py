@@ -29,7 +29,7 @@ def serve(
     """
     given = {name: value for name, value in locals().items() if value is not None}
 
-    from calclip_service.server import run
+    from calclip_service.hosting.server import run
     from calclip_service.settings import read_settings
 
     run(read_settings(**{"http_port" if name == "port" else name: value for name, value in given.items()}))

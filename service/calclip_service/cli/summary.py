@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from calclip.adapter import Adapter
+    from calclip.adapters.adapter import Adapter
 
 
 def summarise(adapter: "Adapter", folder: Path) -> None:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from calclip.adapter import Adapter
-from calclip.backbone import Backbone, load_backbone
+from calclip.adapters.adapter import Adapter
+from calclip.adapters.store import CARD, check_name, load_adapter
+from calclip.backbone.backbone import Backbone, load_backbone
 from calclip.choices import ZERO_SHOT
-from calclip.classifier import Classifier, default_classifier
 from calclip.errors import (
     AdapterError,
     BackboneError,
@@ -20,8 +20,9 @@ from calclip.errors import (
     listed,
     suggestion,
 )
-from calclip.methods import METHODS
-from calclip.store import CARD, check_name, load_adapter
+from calclip.inference.cases import default_classifier
+from calclip.inference.classifier import Classifier
+from calclip.methods.registry import METHODS
 from calclip_service.ids import digest
 from calclip_service.protocol import ModelInfo
 from calclip_service.settings import Settings

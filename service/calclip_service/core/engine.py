@@ -12,13 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from calclip.backbone import Backbone
-from calclip.classifier import Classifier
+from calclip.backbone.backbone import Backbone
 from calclip.errors import InferenceFailed
-from calclip.pixels import Pixels
-from calclip.prediction import Prediction
-from calclip.task import Embedded
-from calclip_service.core.metrics import Metrics
+from calclip.images.pixels import Pixels
+from calclip.inference.classifier import Classifier
+from calclip.inference.prediction import Prediction
+from calclip.support.embedded import Embedded
+from calclip_service.core.metrics.registry import Metrics
 from calclip_service.watchdog import Watchdog
 
 log = logging.getLogger(__name__)

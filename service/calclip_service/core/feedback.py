@@ -5,7 +5,7 @@ from cachetools import FIFOCache, LRUCache
 from calclip.errors import InvalidClasses, UnknownClasses, listed, suggestion
 from calclip.names import class_key
 from calclip_service.core.catalog import Catalog
-from calclip_service.core.metrics import Metrics
+from calclip_service.core.metrics.registry import Metrics
 from calclip_service.ids import Claim, digest
 
 REMEMBERED_IDS = 500_000

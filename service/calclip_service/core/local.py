@@ -12,17 +12,18 @@ import torch
 from cachetools import LRUCache
 from torch import Tensor
 
-from calclip.classifier import Classifier
 from calclip.errors import CalclipError, InferenceFailed, Unavailable
+from calclip.images.pixels import Pixels
+from calclip.inference.cases import classifier_for
+from calclip.inference.classifier import Classifier
+from calclip.inference.prediction import Prediction, Query
 from calclip.limits import MAX_CLASSES
-from calclip.pixels import Pixels
-from calclip.prediction import Prediction, Query
-from calclip.task import Embedded
+from calclip.support.embedded import Embedded
 from calclip_service.core.aside import Aside
 from calclip_service.core.catalog import Catalog, Entry
 from calclip_service.core.engine import Engine, Job
 from calclip_service.core.feedback import Feedback
-from calclip_service.core.metrics import Metrics
+from calclip_service.core.metrics.registry import Metrics
 from calclip_service.ids import Claim
 from calclip_service.protocol import Exchange, ModelInfo, Plan, Status
 from calclip_service.settings import Settings
@@ -132,7 +133,7 @@ class LocalCore:
             if key not in self._classifiers:
                 with self.metrics.timing("text"):
                     made = await self._prepare(
-                        lambda: Classifier(entry.backbone, entry.adapter, query, entry.classifier)
+                        lambda: classifier_for(entry.backbone, entry.adapter, query, entry.classifier)
                     )
                 self._classifiers[key] = made
                 self._unused.add(made)

@@ -6,13 +6,13 @@ from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 
 from calclip_service.front.budget import Budget
-from calclip_service.front.classify import classify_routes
 from calclip_service.front.gate import Gate
-from calclip_service.front.hf import hf_routes
-from calclip_service.front.operations import operations_routes
-from calclip_service.front.page import page_routes
 from calclip_service.front.pipeline import Pipeline
 from calclip_service.front.replies import Json, error_body
+from calclip_service.front.routes.classify import classify_routes
+from calclip_service.front.routes.hf import hf_routes
+from calclip_service.front.routes.operations import operations_routes
+from calclip_service.front.routes.page import page_routes
 from calclip_service.ids import PredictionIds, signing_secret
 from calclip_service.protocol import Core
 from calclip_service.settings import Settings

@@ -32,7 +32,7 @@ async def read_json(request: Request) -> Any:
     return await _parsed(request, _json)
 
 
-async def read_request(request: Request, kind: type[Asked]) -> Asked:
+async def read_request[Asked: Options](request: Request, kind: type[Asked]) -> Asked:
     """Options may also stand in the query, whatever the body is; the body's win."""
     content_type, query = request.headers.get("content-type", ""), request.scope["query_string"]
     return await _parsed(
@@ -40,7 +40,7 @@ async def read_request(request: Request, kind: type[Asked]) -> Asked:
     )
 
 
-async def _parsed(request: Request, parse: Callable[[bytes], T]) -> T:
+async def _parsed[T](request: Request, parse: Callable[[bytes], T]) -> T:
     body = await request.body()
     return parse(body) if len(body) < INLINE_BYTES else await asyncio.to_thread(parse, body)
 

@@ -10,10 +10,11 @@ from typing import TypeVar
 import numpy as np
 
 from calclip.errors import CalclipError, LimitExceeded, Unavailable
-from calclip.images import from_base64, open_image
-from calclip.pixels import Pixels
-from calclip.prediction import Prediction
-from calclip.views import CLEAN, TUNING_VIEWS, render
+from calclip.images.decoding import open_image
+from calclip.images.pixels import Pixels
+from calclip.images.sources import from_base64
+from calclip.images.views import CLEAN, TUNING_VIEWS, render
+from calclip.inference.prediction import Prediction
 from calclip_service.front import limits
 from calclip_service.front.budget import Budget
 from calclip_service.front.schemas import Options

@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from calclip import errors
 from calclip.errors import CalclipError
-from calclip.prediction import Prediction, Probabilities, ranked
+from calclip.inference.prediction import Prediction, Probabilities, ranked
 from calclip_service.ids import Claim, PredictionIds, digest
 from calclip_service.protocol import Plan
 

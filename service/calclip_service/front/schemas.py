@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, PositiveInt, WithJsonSchema
 
 from calclip.choices import ZERO_SHOT, CalibrationName, Tuning, TuningLoss
-from calclip.prediction import LogitRange, Query
+from calclip.inference.prediction import LogitRange, Query
 from calclip_service.protocol import ModelInfo
 
 # Bytes are a file's own, and text is base64. Strict, so that neither is ever taken for the other.

@@ -17,7 +17,7 @@ from sklearn.datasets import load_digits
 
 import calclip
 from calclip.choices import Precision
-from calclip.datasets import read_dataset
+from calclip.data.datasets import read_dataset
 from calclip.errors import Unavailable
 from calclip_service.traffic.client import Client
 from calclip_service.traffic.replay import Replay, Reply, print_figures

@@ -11,10 +11,10 @@ import numpy as np
 from rich.console import Console
 from rich.table import Column, Table
 
-from calclip.datasets import Dataset, Sample
+from calclip.calibration.measures import ece, noise_floor
+from calclip.data.datasets import Dataset, Sample
 from calclip.errors import CalclipError
-from calclip.images import file_bytes
-from calclip.measures import ece, noise_floor
+from calclip.images.sources import file_bytes
 from calclip.names import class_key
 from calclip.prefetch import prefetch
 from calclip.progress import track

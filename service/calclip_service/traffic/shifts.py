@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
-from calclip.datasets import Sample
-from calclip.images import open_image, upright_rgb
+from calclip.data.datasets import Sample
+from calclip.images.decoding import open_image, upright_rgb
 
 SIDE = 512  # a larger image is scaled down first, or the model's own resizing would average noise away
 

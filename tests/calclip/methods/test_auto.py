@@ -3,10 +3,12 @@ from dataclasses import replace
 import pytest
 import torch
 
+from calclip.images.views import CLEAN
 from calclip.methods import auto
-from calclip.recipe import Recipe
-from calclip.task import Embedded, Support, Task, unit
-from calclip.views import CLEAN
+from calclip.methods.recipe import Recipe
+from calclip.support.embedded import Embedded, unit
+from calclip.support.support_set import Support
+from calclip.support.task import Task
 
 CENTRES = unit(torch.randn(4, 32, generator=torch.Generator().manual_seed(0)))
 

@@ -5,11 +5,13 @@ import pytest
 import torch
 from scipy.special import softmax
 
-from calclip.methods import METHODS
+from calclip.images.views import CLEAN, View
+from calclip.methods.recipe import Recipe
+from calclip.methods.registry import METHODS
 from calclip.names import DEFAULT_TEMPLATES
-from calclip.recipe import Recipe
-from calclip.task import Embedded, Support, Task
-from calclip.views import CLEAN, View
+from calclip.support.embedded import Embedded
+from calclip.support.support_set import Support
+from calclip.support.task import Task
 
 QUERIES = np.random.default_rng(0).normal(size=(5, 32)).astype(np.float32)
 

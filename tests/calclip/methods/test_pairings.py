@@ -6,18 +6,19 @@ import numpy as np
 import pytest
 import torch
 
-from calclip.backbone import load_backbone
-from calclip.datasets import read_dataset
+from calclip.adapters.store import load_adapter, save_adapter
+from calclip.adapters.training import train_adapter
+from calclip.backbone.backbone import load_backbone
+from calclip.calibration.sals import sals
+from calclip.data.datasets import read_dataset
 from calclip.errors import LimitExceeded, UnknownClasses, Unsupported
-from calclip.evaluation import evaluate
-from calclip.methods import METHODS
-from calclip.model import Model
+from calclip.evaluation.evaluation import evaluate
+from calclip.inference.model import Model
+from calclip.methods.recipe import Recipe
+from calclip.methods.registry import METHODS
 from calclip.names import DEFAULT_TEMPLATES
-from calclip.recipe import Recipe
-from calclip.sals import sals
-from calclip.store import load_adapter, save_adapter
-from calclip.task import Support, Task
-from calclip.training import train_adapter
+from calclip.support.support_set import Support
+from calclip.support.task import Task
 from tests.tiny import TINY, png, save_backbone, save_colours
 
 TRAINED = [name for name, method in METHODS.items() if method.trained]

@@ -4,10 +4,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from calclip.held_out import HeldOut
-from calclip.recipe import Recipe
-from calclip.reference import Reference
-from calclip.training import train_adapter
+from calclip.adapters.training import train_adapter
+from calclip.calibration.held_out import HeldOut
+from calclip.calibration.reference import Reference
+from calclip.methods.recipe import Recipe
 from calclip_service.cli.summary import summarise
 
 TRUTH = [0] * 16 + [1] * 3

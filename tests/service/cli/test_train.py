@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from calclip.methods import METHODS
-from calclip.store import load_adapter
+from calclip.adapters.store import load_adapter
+from calclip.methods.registry import METHODS
 from calclip_service.cli import main
 from tests.tiny import save_colours
 

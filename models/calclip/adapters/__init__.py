@@ -1,0 +1,1 @@
+"""An adapter's card, its folder, and its training."""

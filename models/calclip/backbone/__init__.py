@@ -1,0 +1,1 @@
+"""The resident frozen models: checkpoints, devices, tokens and towers."""

@@ -1,0 +1,119 @@
+"""A resident, frozen CLIP model: pixels and class names in, float32 embeddings on the CPU out."""
+
+import itertools
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from cachetools import LRUCache
+from numpy.typing import NDArray
+from torch import Tensor
+
+from calclip.backbone.checkpoints import Checkpoint, model_digest, open_checkpoint
+from calclip.backbone.devices import resolve_devices, resolve_precision, usable_cores
+from calclip.backbone.tokens import Tokenizer
+from calclip.backbone.towers.graphs import LADDER, GraphedTower
+from calclip.backbone.towers.image import image_tower
+from calclip.backbone.towers.placement import Placement
+from calclip.backbone.towers.text import text_tower
+from calclip.backbone.towers.threads import all_threads
+from calclip.choices import DEFAULT_BACKBONE, Precision
+from calclip.images.pixels import Pixels, Preprocess
+from calclip.names import DEFAULT_TEMPLATES, check_classes
+
+CPU_BATCH = 8  # measured: larger batches are no quicker on a CPU, and keep their first request waiting
+CPU_LANES = 4
+CACHED_PROMPTS = 20_000
+
+
+class Backbone:
+    """Safe to share between threads. Text and prompts run on the first device, images on each in turn."""
+
+    def __init__(self, checkpoint: Checkpoint, devices: Sequence[torch.device], precision: Precision) -> None:
+        model, config = checkpoint.model, checkpoint.model.visual.preprocess_cfg
+        size = (config["size"],) * 2 if isinstance(config["size"], int) else tuple(config["size"])
+        self.name, self.precision = checkpoint.name, precision
+        self.digest = model_digest(model)
+        self.version = self.digest[:8]  # of the plain model, in replies
+        self.scale = float(model.logit_scale.exp())
+        self.preprocess = Preprocess(
+            size, config["resize_mode"], config["interpolation"], config["fill_color"]
+        )
+        self.tokenizer = Tokenizer(checkpoint.tokenizer)
+
+        dtype = torch.float16 if precision == "fp16" else torch.float32
+        towers = [
+            image_tower(model.visual, Placement(device, dtype, precision == "int8")) for device in devices
+        ]
+        self.image = towers[0]
+        cuda = devices[0].type == "cuda"
+        runners: list[Callable[[Tensor], Tensor]] = [GraphedTower(t, size) if cuda else t for t in towers]
+        self._runners = itertools.cycle(runners)
+        self.batch_size = LADDER[-1] if cuda else CPU_BATCH
+        # Lanes are the batches worth having in flight at once, and feeders the threads that keep them full.
+        self.lanes = 2 * len(devices) if cuda else min(CPU_LANES, all_threads())
+        self.feeders = min(32, usable_cores()) if cuda else self.lanes + 1
+        self._lanes = threading.Semaphore(self.lanes)
+
+        del model.visual
+        self.text = text_tower(model, Placement(devices[0]))
+        self.size: int = self.text(self.tokenizer([""])).shape[1]  # of an embedding
+        self._prompts: LRUCache[bytes, NDArray[np.float32]] = LRUCache(CACHED_PROMPTS)
+        self._lock = threading.Lock()
+
+    @property
+    def alias(self) -> str:
+        """A short name that is not a path: `ViT-B-32/openai`, or a local folder's own name."""
+        return Path(self.name).name if Path(self.name).is_absolute() else self.name
+
+    def embed(self, pixels: Pixels) -> Tensor:
+        """uint8 [B, H, W, 3] -> raw embeddings [B, D]."""
+        batches = torch.from_numpy(np.require(pixels, requirements=("C", "W"))).split(self.batch_size)
+        with self._lanes:
+            return torch.cat([next(self._runners)(batch) for batch in batches])
+
+    def prototypes(self, classes: Sequence[str], templates: Sequence[str] = DEFAULT_TEMPLATES) -> Tensor:
+        """Class embeddings [K, D].
+
+        Templates are averaged as unit vectors, as open_clip does. The mean then gets the raw length back,
+        which the adapters' learning rates assume.
+        """
+        check_classes(classes, templates)
+        ids = [self.tokenizer.prompts(classes, template) for template in templates]  # refuse before any work
+        embeddings = torch.stack([self._encode(rows) for rows in ids])
+        direction = F.normalize(F.normalize(embeddings, dim=-1).mean(dim=0), dim=-1)
+        prototypes: Tensor = direction * embeddings.norm(dim=-1, keepdim=True).mean(dim=0)
+        return prototypes
+
+    def _encode(self, ids: Tensor) -> Tensor:
+        keys = [row.tobytes() for row in ids.int().numpy()]
+        with self._lock:
+            found = {key: self._prompts[key] for key in keys if key in self._prompts}
+        if missing := [index for index, key in enumerate(keys) if key not in found]:
+            rows = self.text(ids[missing]).numpy()
+            fresh = {keys[index]: row.copy() for index, row in zip(missing, rows, strict=True)}
+            found |= fresh
+            with self._lock:
+                self._prompts.update(fresh)
+        return torch.from_numpy(np.stack([found[key] for key in keys]))
+
+    def warm_up(self) -> None:
+        """Have the kernels chosen now, and not during the first requests."""
+        for count in (1, self.batch_size):
+            self.embed(np.zeros((count, *self.preprocess.size, 3), dtype=np.uint8))
+        self.prototypes(["cat", "dog"])
+
+
+def load_backbone(
+    name: str = DEFAULT_BACKBONE, device: str = "auto", precision: Precision = "auto"
+) -> Backbone:
+    """Load an open_clip `architecture/tag`, `hf-hub:owner/name` or local folder."""
+    devices = resolve_devices(device)
+    precision = resolve_precision(precision, devices[0])
+    if devices[0].type == "cuda" and precision == "fp32":
+        torch.backends.cudnn.allow_tf32 = False  # on by default, it gives convolutions fp16's mantissa
+    torch.set_num_threads(all_threads())
+    return Backbone(open_checkpoint(name), devices, precision)

@@ -1,0 +1,1 @@
+"""From logits to confidence that can be trusted, and the measures of that."""

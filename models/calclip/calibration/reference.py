@@ -1,0 +1,59 @@
+"""How an adapter behaved on held-out images: what monitoring compares its traffic with."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from calclip.calibration.correction import Fitted
+from calclip.calibration.held_out import HeldOut
+from calclip.calibration.measures import BINS, confidence_bin, ece
+from calclip.calibration.sals import logit_range
+from calclip.support.balance import class_weights
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Shares and errors are from 0 to 1."""
+
+    images: int
+    accuracy: float
+    ece: float
+    zero_shot_accuracy: float
+    zero_shot_ece: float
+    balanced_gain: float  # in accuracy over zero-shot, with each class counting equally
+    confidence: float  # mean
+    range_ratio: float  # mean R(l) / mean R(z)
+    disagreement: float  # with zero-shot's label
+    unfamiliar: float
+    familiarity: float  # mean
+    confidence_shares: tuple[float, ...]  # by measures.confidence_bin
+    class_shares: tuple[float, ...]  # of the predicted labels
+    familiarity_deciles: tuple[float, ...]  # the nine cuts between ten equal shares
+
+    @classmethod
+    def of(cls, held: HeldOut, served: Tensor, calibration: Fitted) -> "Reference":
+        """`served` [N, K] are the corrected logits of the clean views."""
+        adapted, zero_shot, familiar = held.clean
+        count, classes = adapted.shape
+        confidence, predicted = served.softmax(dim=1).max(dim=1)
+        plain_confidence, plain = zero_shot.softmax(dim=1).max(dim=1)
+        correct, plain_correct = (predicted == held.labels).numpy(), (plain == held.labels).numpy()
+        bins = np.bincount(confidence_bin(confidence.numpy()) - 1, minlength=BINS)
+        weights = class_weights(held.labels).numpy()
+        return cls(
+            images=count,
+            accuracy=float(correct.mean()),
+            ece=ece(confidence.numpy(), correct),
+            zero_shot_accuracy=float(plain_correct.mean()),
+            zero_shot_ece=ece(plain_confidence.numpy(), plain_correct),
+            balanced_gain=float(np.mean(weights * correct) - np.mean(weights * plain_correct)),
+            confidence=float(confidence.mean()),
+            range_ratio=float(logit_range(adapted).mean() / logit_range(zero_shot).mean()),
+            disagreement=float((predicted != plain).float().mean()),
+            unfamiliar=float((familiar < calibration.unfamiliar_below).float().mean()),
+            familiarity=float(familiar.mean()),
+            confidence_shares=tuple((bins / count).tolist()),
+            class_shares=tuple((predicted.bincount(minlength=classes) / count).tolist()),
+            familiarity_deciles=tuple(np.quantile(familiar.numpy(), np.arange(1, 10) / 10).tolist()),
+        )

@@ -1,0 +1,1 @@
+"""Labelled images on disk: folders and label files."""

@@ -1,0 +1,166 @@
+"""Labelled images, from a folder of class folders or a CSV, checked before any long work starts."""
+
+import hashlib
+import logging
+import os
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from calclip.data.files import entries, is_image, walk
+from calclip.data.label_files import read_labels
+from calclip.errors import CalclipError, InvalidData, InvalidInput, UnknownClasses, listed, suggestion
+from calclip.images.decoding import IMAGE_SUFFIXES, open_image, upright_rgb
+from calclip.images.sources import file_bytes
+from calclip.names import class_key
+
+log = logging.getLogger(__name__)
+
+_CHECK_THREADS = 8  # each may hold a whole decoded image
+_MOST_NAMED = 20
+_HELD_OUT_FOLDERS = {"test", "val", "valid", "validation"}
+
+
+@dataclass(frozen=True)
+class Sample:
+    path: Path
+    label: str
+    digest: str  # SHA-256 of the file's content, in hex
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    classes: tuple[str, ...]
+    samples: tuple[Sample, ...]
+
+    def labels(self, classes: Sequence[str]) -> list[int]:
+        """Each sample's index in `classes`, however either side spells the name."""
+        known = {class_key(name): index for index, name in enumerate(classes)}
+        indices = {name: known.get(class_key(name), -1) for name in self.classes}
+        if unknown := [name for name, index in indices.items() if index < 0]:
+            raise UnknownClasses(
+                f"{self.name} has classes that the model lacks: {listed(unknown)}. "
+                f"Rename or remove them. {suggestion(unknown[0], classes)}"
+            )
+        return [indices[sample.label] for sample in self.samples]
+
+    def few_shot(self, shots: int, seed: int) -> "Dataset":
+        """Up to `shots` distinct images a class, drawn by content: names and order play no part."""
+        if shots < 1:
+            raise InvalidInput(f"Cannot take {shots} images a class. Ask for 1 or more shots.")
+        drawn: dict[str, dict[str, Sample]] = defaultdict(dict)
+        for sample in sorted(
+            self.samples, key=lambda s: hashlib.sha256(f"{seed}:{s.digest}".encode()).digest()
+        ):
+            if len(drawn[sample.label]) < shots:
+                drawn[sample.label].setdefault(sample.digest, sample)
+        kept = {sample for chosen in drawn.values() for sample in chosen.values()}
+        return replace(
+            self, samples=tuple(sample for sample in dict.fromkeys(self.samples) if sample in kept)
+        )
+
+
+def read_dataset(path: str | os.PathLike[str]) -> Dataset:
+    """Read and check every image. One InvalidData names everything that needs putting right."""
+    source = Path(path)
+    labelled, problems = _read_folder(source) if source.is_dir() else read_labels(source)
+    spellings = _spellings(label for _, label in labelled)
+    problems += _name_problems(list(spellings.values()))
+
+    samples, unreadable = [], []
+    with ThreadPoolExecutor(min(_CHECK_THREADS, os.cpu_count() or 1)) as pool:
+        for (file, label), result in zip(labelled, pool.map(_check, [f for f, _ in labelled]), strict=True):
+            if isinstance(result, CalclipError):
+                unreadable.append(f"{str(file)!r} ({_cause(result)})")
+            else:
+                samples.append(Sample(file, spellings[class_key(label)], result))
+    if unreadable:
+        problems.append(f"Unreadable images: {_joined(unreadable)}. Replace or remove them.")
+    if conflicts := _conflicts(samples):
+        problems.append(f"One image under two labels: {_joined(conflicts)}. Keep one label for each.")
+    if problems or not samples:
+        raise InvalidData(f"{source} cannot be used. {' '.join(problems) or 'It lists no images.'}")
+    return Dataset(str(source), tuple(sorted(spellings.values())), tuple(samples))
+
+
+def _read_folder(root: Path) -> tuple[list[tuple[Path, str]], list[str]]:
+    """The (image, label) of everything in the class folders, and a sentence on the empty ones."""
+    contents = entries(root)
+    folders = [path for path in contents if path.is_dir()]
+    if not folders:
+        raise InvalidData(
+            f"{root} has no class folders. Put each class's images in a folder of its name, "
+            "or give a CSV file of paths and labels."
+        )
+    names = {folder.name.lower(): folder for folder in folders}
+    if "train" in names and names.keys() & _HELD_OUT_FOLDERS:
+        raise InvalidData(f"{root} holds splits, not classes. Give one of them, such as {names['train']}.")
+    labelled: list[tuple[Path, str]] = []
+    empty = []
+    skipped = [path for path in contents if path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir()]
+    for folder in folders:
+        before = len(labelled)
+        for file in walk(folder, above=frozenset({root.resolve()})):
+            if is_image(file):
+                labelled.append((file, folder.name))
+            else:
+                skipped.append(file)
+        if len(labelled) == before:
+            empty.append(folder.name)
+    if skipped:
+        log.warning("Left out, as not an image in a class folder: %s.", listed(skipped, most=3))
+    problems = [f"Classes with no images: {listed(empty, _MOST_NAMED)}. Fill or remove their folders."]
+    return labelled, problems if empty else []
+
+
+def _check(file: Path) -> str | CalclipError:
+    """The file's digest, or what is wrong with it."""
+    try:
+        data = file_bytes(file)
+        upright_rgb(open_image(data), at_least=1)  # only decoding finds a cut; a JPEG does it at 1/8 scale
+    except CalclipError as error:
+        return type(error)(str(error))  # without the traceback, which holds the pixels
+    return hashlib.sha256(data).hexdigest()
+
+
+def _cause(error: CalclipError) -> str:
+    return str(error).rpartition(". ")[0]
+
+
+def _spellings(labels: Iterable[str]) -> dict[str, str]:
+    """For each class key, the spelling that is used most."""
+    counts = Counter(" ".join(unicodedata.normalize("NFC", label).split()) for label in labels)
+    return {class_key(name): name for name, _ in reversed(counts.most_common())}
+
+
+def _name_problems(classes: Sequence[str]) -> list[str]:
+    problems = []
+    alike: dict[str, list[str]] = defaultdict(list)
+    for name in sorted(classes):
+        alike[class_key(unicodedata.normalize("NFKC", name)).rstrip(".,;:")].append(name)
+    if twins := [listed(names) for names in alike.values() if len(names) > 1]:
+        problems.append(f"Classes that differ only by a slip of typing: {_joined(twins)}. Spell them alike.")
+    # Bytes of a file name that are not UTF-8 arrive as surrogates (Cs).
+    if odd := [n for n in classes if not class_key(n) or {"Cc", "Cs"} & set(map(unicodedata.category, n))]:
+        problems.append(f"Class names that are blank or not plain UTF-8 text: {listed(odd)}. Rename them.")
+    return problems
+
+
+def _conflicts(samples: Sequence[Sample]) -> list[str]:
+    copies: dict[str, dict[str, Path]] = defaultdict(dict)
+    for sample in samples:
+        copies[sample.digest].setdefault(sample.label, sample.path)
+    return [
+        " = ".join(f"{str(path)!r} as {label!r}" for label, path in labels.items())
+        for labels in copies.values()
+        if len(labels) > 1
+    ]
+
+
+def _joined(items: Sequence[str]) -> str:
+    more = f" and {len(items) - _MOST_NAMED} more" if len(items) > _MOST_NAMED else ""
+    return ", ".join(items[:_MOST_NAMED]) + more

@@ -1,0 +1,1 @@
+"""Bytes to pixels, and seeded views of them. Nothing here imports torch."""

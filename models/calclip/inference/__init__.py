@@ -1,0 +1,1 @@
+"""A query, the classifier that answers it, and its predictions."""

@@ -1,0 +1,1 @@
+"""What methods learn from: classes, embedded labelled images, and their folds."""

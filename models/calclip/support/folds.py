@@ -1,0 +1,62 @@
+"""Split a support set so that an image is scored by a model that has seen neither it nor a copy of it."""
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array, vstack
+from scipy.sparse.csgraph import connected_components
+from torch import Tensor
+
+from calclip.support.embedded import unit
+from calclip.support.support_set import Support
+
+FOLDS = 4
+COPY = 0.25  # measured: a re-saved photograph is mostly under 0.1, and a resized one from 0.15 to 0.5
+NEIGHBOURS = 16
+FRAME = 0.06  # measured: frames of one scene are mostly under 0.03, and two photographs seldom under 0.08
+RIVALS = 2048  # images searched for the nearest of another class, which bounds the time
+ROUNDING = 1e-5  # the cosine distance between two encodings of one image
+
+
+def copies(images: Tensor, others: Tensor, neighbours: int = NEIGHBOURS, within: float = 0) -> csr_array:
+    """Which of the unit embeddings `others` [M, D] show the same picture as each of `images` [N, D].
+
+    A copy is several times nearer than the image's other neighbours. No fixed cosine would do: under one fixed
+    camera, all images are close. Images `within` a given cosine distance are copies whatever their neighbours.
+    """
+
+    def part(rows: Tensor) -> csr_array:
+        distances = 1 - rows @ others.T
+        nearest = distances.topk(min(1 + neighbours, len(others)), dim=1, largest=False).values
+        usual = nearest[:, 1:].mean(dim=1, keepdim=True).nan_to_num(0)  # the first is the picture itself
+        return csr_array((distances < (COPY * usual).clamp(min=max(ROUNDING, within))).numpy())
+
+    return vstack([part(rows) for rows in images.split(1024)])
+
+
+def folds(support: Support, seed: int, count: int = FOLDS) -> list[Tensor]:
+    """A mask [N] of each fold's held-out images. A class's only picture is in none: it could not be learned."""
+    rng = np.random.default_rng(seed)
+    fold = torch.full([len(support)], -1)
+    turn = 0
+    embeddings = unit(support.features[:, 0])
+    for label in support.labels.unique():
+        members = support.labels == label
+        images, rivals = embeddings[members], embeddings[:RIVALS][~members[:RIVALS]]
+        same = copies(images, images, within=FRAME * _class_scale(images, rivals))
+        pictures, picture = connected_components(same, directed=False)
+        if pictures > 1:
+            fold[members] = torch.from_numpy((turn + rng.permutation(pictures)[picture]) % count)
+            turn += pictures
+    return [fold == number for number in range(min(count, turn))]
+
+
+def _class_scale(images: Tensor, rivals: Tensor) -> float:
+    """How far apart a class's pictures are, for when all of an image's neighbours are its copies.
+
+    It is at most the distance to other classes: a scene that they share is a fixed camera, and no burst.
+    Two images have no distance to go by but their own, so there the other classes alone decide.
+    """
+    if not len(rivals):
+        return 0
+    apart = float((1 - (images @ rivals.T).amax(dim=1)).median())
+    return apart if len(images) == 2 else min(apart, float(images.var(dim=0, correction=0).sum()))

@@ -1,0 +1,1 @@
+"""The processes of a replica, the wire between them, and Ray."""

@@ -1,0 +1,159 @@
+"""The `Core` protocol between processes, over a ZeroMQ socket in a folder that only this user can enter.
+
+A message is a pickle with its arrays as separate frames, so pixels are never copied under the interpreter lock.
+"""
+
+import asyncio
+import itertools
+import logging
+import pickle
+import time
+from collections.abc import Sequence
+from typing import Any, cast
+
+import zmq
+import zmq.asyncio
+from cachetools import TTLCache
+
+from calclip.errors import CalclipError, InternalError
+from calclip.images.pixels import Pixels
+from calclip.inference.prediction import Prediction, Query
+from calclip_service.ids import Claim
+from calclip_service.protocol import Core, Exchange, ModelInfo, Plan, Status
+
+log = logging.getLogger(__name__)
+
+HEARTBEAT_SECONDS = 1
+SILENT_SECONDS = 30
+GATHER_SECONDS = 0.05  # a busy worker reuses a plan, and holds its records back, for this long
+FRAME_BYTES = 2**15  # a smaller array is cheaper to copy than to frame
+
+
+def _pack(*message: object) -> list[Any]:
+    frames: list[pickle.PickleBuffer] = []
+
+    def inline(buffer: pickle.PickleBuffer) -> bool:
+        if not (small := buffer.raw().nbytes < FRAME_BYTES):
+            frames.append(buffer)
+        return small
+
+    return [pickle.dumps(message, protocol=5, buffer_callback=inline), *frames]
+
+
+def _unpack(frames: Sequence[zmq.Frame]) -> Any:
+    return pickle.loads(frames[0].buffer, buffers=[frame.buffer for frame in frames[1:]])
+
+
+def _socket(kind: int) -> zmq.asyncio.Socket:
+    socket = zmq.asyncio.Context.instance().socket(kind)
+    socket.hwm = 0  # at its high-water mark a socket would drop replies; admission bounds them instead
+    socket.linger = 0
+    return socket
+
+
+class CoreServer:
+    def __init__(self, core: Core, address: str) -> None:
+        self._core, self._socket = core, _socket(zmq.ROUTER)
+        self._socket.bind(address)
+        self._calls: dict[tuple[bytes, int], asyncio.Task[None]] = {}
+        self._heard: dict[bytes, float] = {}
+
+    def fault(self) -> str | None:
+        silent = any(time.monotonic() - heard > SILENT_SECONDS for heard in self._heard.values())
+        return f"A worker process has been silent for {SILENT_SECONDS} s" if silent else None
+
+    async def serve(self) -> None:
+        with self._socket:
+            while True:
+                sender, *frames = await self._socket.recv_multipart(copy=False)
+                number, method, arguments = _unpack(frames)
+                key = sender.bytes, number
+                self._heard[sender.bytes] = time.monotonic()
+                if method == "record":
+                    for exchange in arguments:
+                        self._core.record(exchange)
+                elif method == "cancel":
+                    if key in self._calls:
+                        self._calls.pop(key).cancel()
+                elif method != "heartbeat":
+                    self._calls[key] = asyncio.create_task(self._answer(key, method, arguments))
+
+    async def _answer(self, key: tuple[bytes, int], method: str, arguments: Sequence[object]) -> None:
+        try:
+            reply = _pack(key[1], await getattr(self._core, method)(*arguments))
+        except CalclipError as error:
+            reply = _pack(key[1], error)
+        except Exception:
+            log.exception("A request failed")
+            reply = _pack(key[1], InternalError())
+        del self._calls[key]
+        await self._socket.send_multipart([key[0], *reply], copy=False)
+
+
+class RemoteCore:
+    def __init__(self, address: str) -> None:
+        self._socket = _socket(zmq.DEALER)
+        self._socket.connect(address)
+        self._numbers = itertools.count(1)
+        self._waiting: dict[int, asyncio.Future[Any]] = {}
+        self._plans: TTLCache[tuple[str, Query], Plan] = TTLCache(256, GATHER_SECONDS)
+        self._records: list[Exchange] = []
+
+    async def listen(self) -> None:
+        while True:
+            number, result = _unpack(await self._socket.recv_multipart(copy=False))
+            if (waiting := self._waiting.get(number)) and not waiting.done():
+                waiting.set_result(result)
+
+    async def beat(self) -> None:
+        while True:
+            self._send(0, "heartbeat")
+            await asyncio.sleep(HEARTBEAT_SECONDS)
+
+    def _send(self, number: int, method: str, *arguments: object) -> None:
+        self._socket.send_multipart(_pack(number, method, arguments), copy=False)
+
+    async def _call(self, method: str, *arguments: object) -> Any:
+        number = next(self._numbers)
+        self._waiting[number] = asyncio.get_running_loop().create_future()
+        try:
+            self._send(number, method, *arguments)
+            result = await self._waiting[number]
+        except asyncio.CancelledError:
+            self._send(number, "cancel")
+            raise
+        finally:
+            del self._waiting[number]
+        if isinstance(result, CalclipError):
+            raise result
+        return result
+
+    async def plan(self, model: str, query: Query) -> Plan:
+        if not (plan := self._plans.get((model, query))):
+            plan = self._plans[model, query] = cast(Plan, await self._call("plan", model, query))
+        return plan
+
+    async def classify(self, plan: Plan, pixels: Pixels) -> list[Prediction | CalclipError]:
+        return list(await self._call("classify", plan, pixels))
+
+    async def feedback(self, labels: list[tuple[Claim, str]]) -> int:
+        return int(await self._call("feedback", labels))
+
+    async def models(self) -> list[ModelInfo]:
+        return list(await self._call("models"))
+
+    async def status(self) -> Status:
+        return cast(Status, await self._call("status"))
+
+    async def exposition(self) -> bytes:
+        self._flush()
+        return bytes(await self._call("exposition"))
+
+    def record(self, exchange: Exchange) -> None:
+        if not self._records:
+            asyncio.get_running_loop().call_later(GATHER_SECONDS, self._flush)
+        self._records.append(exchange)
+
+    def _flush(self) -> None:
+        self._send(0, "record", *self._records)
+        self._records = []

@@ -1,0 +1,56 @@
+import torch
+
+from calclip.images.views import CLEAN
+from calclip.support.folds import folds
+from calclip.support.support_set import Support
+
+
+def support(features, labels):
+    return Support(tuple(range(len(labels))), torch.tensor(labels), (CLEAN,), features[:, None], None)
+
+
+def pictures(count, seed=0):
+    return torch.randn(count, 64, generator=torch.Generator().manual_seed(seed))
+
+
+def test_each_image_is_held_out_once_and_each_class_is_spread_evenly():
+    masks = torch.stack(folds(support(pictures(20), [0] * 12 + [1] * 8), seed=0))
+    assert masks.sum(dim=0).tolist() == [1] * 20
+    assert masks[:, :12].sum(dim=1).tolist() == [3] * 4
+    assert masks[:, 12:].sum(dim=1).tolist() == [2] * 4
+
+
+def test_near_copies_never_straddle_a_fold():
+    originals = pictures(12)
+    both = support(torch.cat([originals, originals + 0.2 * pictures(12, seed=1)]), [0, 1] * 12)
+    for seed in range(5):
+        assert all(torch.equal(mask[:12], mask[12:]) for mask in folds(both, seed))
+
+
+def test_images_that_are_all_much_alike_are_not_taken_for_copies():
+    alike = pictures(1) + 0.05 * pictures(16, seed=1)
+    assert [int(mask.sum()) for mask in folds(support(alike, [0, 1] * 8), seed=0)] == [4] * 4
+
+
+def test_the_only_picture_of_a_class_is_never_held_out():
+    features = torch.cat([pictures(4), pictures(1, seed=1).repeat(3, 1)])
+    masks = torch.stack(folds(support(features, [0] * 4 + [1] * 3), seed=0))
+    assert masks.any(dim=0).tolist() == [True] * 4 + [False] * 3
+    assert folds(support(pictures(3), [0, 1, 2]), seed=0) == []
+
+
+def test_tight_kinds_that_the_classes_share_are_not_taken_for_copies():
+    kinds = pictures(2).repeat(40, 1) + 0.05 * pictures(80, seed=1)
+    assert [int(mask.sum()) for mask in folds(support(kinds, [0] * 40 + [1] * 40), seed=0)] == [20] * 4
+
+
+def test_a_long_burst_of_one_scene_stays_in_one_fold():
+    frames = pictures(6).repeat_interleave(30, dim=0) + 0.1 * pictures(180, seed=1)
+    masks = torch.stack(folds(support(frames, [0] * 90 + [1] * 90), seed=0))
+    assert masks.view(4, 6, 30).sum(dim=2).amax(dim=0).tolist() == [30] * 6
+
+
+def test_a_class_of_one_picture_and_its_copy_is_never_held_out():
+    features = torch.cat([pictures(2), pictures(1, seed=1) + 0.1 * pictures(2, seed=2)])
+    masks = torch.stack(folds(support(features, [0, 0, 1, 1]), seed=0))
+    assert masks.any(dim=0).tolist() == [True, True, False, False]

@@ -1,0 +1,184 @@
+"""What /feedback counts and /metrics exports."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from prometheus_client.parser import text_string_to_metric_families
+
+from calclip.calibration.measures import BINS, confidence_bin, ece
+from calclip_service.core.catalog import Entry
+from calclip_service.core.metrics import drift, models
+from calclip_service.core.metrics.labelled import bin_index
+from calclip_service.core.metrics.registry import Metrics
+from calclip_service.ids import Claim, PredictionIds, digest
+from tests.servers import in_process
+from tests.tiny import COLOURS, png
+
+pytestmark = pytest.mark.anyio
+
+SECRET = "shared"
+
+
+@pytest.fixture
+async def client(tiny_folder, probe, adapters_folder):
+    async with in_process(backbone=[str(tiny_folder)], adapters=adapters_folder, secret=SECRET) as client:
+        yield client
+
+
+def series(metrics, name, **labels):
+    families = text_string_to_metric_families(metrics.exposition().decode())
+    samples = (sample for family in families for sample in family.samples)
+    return [one for one in samples if one.name == f"calclip_{name}" and labels.items() <= one.labels.items()]
+
+
+def total(client, name, **labels):
+    found = series(client.core.metrics, name, **labels)
+    assert found, f"no series {name} {labels}"
+    return sum(one.value for one in found)
+
+
+async def classify(client, colour="red", seed=50, model="colours", **fields):
+    reply = await client.post(
+        "/classify", data={"model": model, **fields}, files={"image": png(colour, seed)}
+    )
+    return reply.raise_for_status().json()
+
+
+async def label(client, reply, name):
+    return await client.post("/feedback", json={"id": reply["id"], "label": name})
+
+
+def test_the_quick_bins_are_the_librarys_even_on_an_edge():
+    edges = np.arange(BINS + 1) / BINS
+    for confidence in np.concatenate([edges, np.nextafter(edges, 0), np.nextafter(edges, 1)]):
+        assert bin_index(confidence) + 1 == confidence_bin(confidence)
+
+
+async def test_the_three_counters_give_the_offline_ece(client):
+    replies = [await classify(client, colour, seed) for colour in COLOURS for seed in range(50, 54)]
+    truth = ["red", "green"] * 6
+    items = [{"id": reply["id"], "label": name} for reply, name in zip(replies, truth, strict=True)]
+    assert (await client.post("/feedback", json=items)).json() == {"counted": 12, "repeated": 0}
+
+    gaps = np.zeros(BINS + 1)
+    for name, sign in (("feedback_correct_total", 1), ("feedback_confidence_total", -1)):
+        for one in series(client.core.metrics, name):
+            gaps[int(one.labels["bin"])] += sign * one.value
+    correct = [reply["label"] == name for reply, name in zip(replies, truth, strict=True)]
+    offline = ece([reply["confidence"] for reply in replies], correct)
+    assert np.abs(gaps).sum() / total(client, "feedback_total") == pytest.approx(offline)
+
+
+async def test_a_label_matches_in_any_case_and_spacing_and_counts_once(client):
+    reply = await classify(client, "deep_blue")
+    assert reply["label"] == "deep_blue"
+    assert (await label(client, reply, "  DEEP  Blue")).json() == {"counted": 1, "repeated": 0}
+    assert (await label(client, reply, "red")).json() == {"counted": 0, "repeated": 1}
+    assert total(client, "feedback_total") == total(client, "feedback_correct_total") == 1
+
+
+@pytest.mark.parametrize(
+    ("wrong", "code", "hint"),
+    [
+        ({"label": "gren"}, "unknown_classes", "Did you mean 'green'?"),
+        ({"label": " "}, "invalid_classes", "empty"),
+        ({"id": "made.up.id"}, "invalid_id", "not issued"),
+    ],
+)
+async def test_one_bad_item_is_named_and_nothing_is_counted(client, wrong, code, hint):
+    good, other = [{"id": (await classify(client))["id"], "label": "red"} for _ in range(2)]
+    reply = await client.post("/feedback", json=[good, other | wrong])
+    assert (reply.status_code, reply.json()["error"]["code"]) == (422, code)
+    assert hint in reply.json()["error"]["message"]
+    assert total(client, "feedback_total") == 0
+
+
+async def test_feedback_counts_for_a_version_that_this_replica_does_not_serve(client):
+    claim = Claim("colours", "elsewhere", "sals-fitted", True, digest(COLOURS), digest(["red"]), 0.9, "1")
+    reply = {"id": PredictionIds(SECRET).sign(claim)}
+    assert (await label(client, reply, "purple")).status_code == 422
+    assert (await label(client, reply, "red")).status_code == 200
+    assert total(client, "feedback_correct_total", version="elsewhere", bin="14") == 1
+    assert not series(client.core.metrics, "model_info", version="elsewhere")
+
+
+async def test_only_the_default_configuration_feeds_drift_and_the_default_ece(client):
+    for fields in ({}, {"classes": "GREEN,deep blue,Red"}, {"classes": "red,green"}, {"calibration": "none"}):
+        await label(client, await classify(client, **fields), "red")
+    assert total(client, "predictions_total", model="colours") == total(client, "feedback_total") == 4
+    assert total(client, "drift_images_total") == total(client, "feedback_total", default="true") == 2
+    assert total(client, "drift_class_total", **{"class": "red"}) == 2
+
+
+async def test_the_drift_sums_are_those_of_the_replies(client):
+    replies = [await classify(client, colour, seed) for colour in COLOURS for seed in (50, 51)]
+    for name, part in {
+        "drift_confidence_total": lambda reply: reply["confidence"],
+        "confidence_count": lambda reply: 1,
+        "drift_adapted_range_total": lambda reply: reply["logit_range"]["adapted"],
+        "drift_zero_shot_range_total": lambda reply: reply["logit_range"]["zero_shot"],
+        "drift_disagreements_total": lambda reply: reply["label"] != reply["zero_shot"]["label"],
+        "drift_unfamiliar_total": lambda reply: reply["unfamiliar"],
+    }.items():
+        assert total(client, name, model="colours") == pytest.approx(sum(map(part, replies)))
+
+
+async def test_no_traffic_adds_a_series_and_no_callers_text_is_exported(client):
+    def names():
+        return {line.rpartition(" ")[0] for line in client.core.metrics.exposition().decode().splitlines()}
+
+    before = names()
+    await label(client, await classify(client, model="zero-shot", classes="private,secret"), "confidential")
+    await label(client, await classify(client, classes=json.dumps(["RED", "Green", "deep  blue"])), "Red")
+    await label(client, await classify(client, calibration="sals"), "red")
+    assert (await client.post("/classify?model=private", content=png())).status_code == 404
+    assert (await client.post("/classify?classes=a,b", content=b"private")).status_code == 422
+    assert names() == before
+    assert not any("_created" in name for name in before)
+
+
+def test_a_new_version_starts_at_zero_and_the_old_one_goes_away_later(tiny, probe, monkeypatch):
+    metrics = Metrics()
+    for version in ("old", "new"):
+        metrics.follow([Entry("colours", version, tiny, probe)], 0)
+    assert [one.value for one in series(metrics, "feedback_total", version="new", default="true")] == [
+        0
+    ] * BINS
+    assert series(metrics, "drift_images_total", version="old")
+    assert [one.labels["version"] for one in series(metrics, "model_info")] == ["new"]
+    (first,) = series(metrics, "drift_images_total", version="old")
+
+    now = models.time.monotonic() + models.KEPT_SECONDS + 1
+    monkeypatch.setattr(models.time, "monotonic", lambda: now)
+    metrics.follow([Entry("colours", "new", tiny, probe)], 0)
+    assert b'version="old"' not in metrics.exposition()
+
+    metrics.follow([Entry("colours", "old", tiny, probe)], 0)  # a rollback must not look like the same count
+    (again,) = series(metrics, "drift_images_total", version="old")
+    assert again.labels["run"] != first.labels["run"]
+
+
+def test_thousands_of_oddly_named_classes_make_few_series_that_parse(tiny, probe):
+    classes = tuple(f'é "{index}" \\' for index in range(5000))
+    reference = replace(probe.card.reference, class_shares=(1 / 5000,) * 5000)
+    card = probe.card.model_copy(update={"classes": classes, "reference": reference})
+    metrics = Metrics()
+    metrics.follow([Entry("not utf-8 \udcff", "1", tiny, replace(probe, card=card))], 0)
+    shares = series(metrics, "reference_class_share")
+    assert len(shares) == len(series(metrics, "drift_class_total")) == drift.CLASS_GROUPS
+    assert shares[0].labels["class"] == f"{classes[0]} … {classes[99]}"
+    assert sum(one.value for one in shares) == pytest.approx(1)
+
+
+def test_gpu_memory_is_read_only_where_cuda_is_in_use(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda index: 8 * index)
+    monkeypatch.setattr(torch.cuda, "memory_allocated", lambda index: 5 * index)
+    for in_use, expected in ((False, []), (True, [("cuda:1", 8), ("cuda:1", 5)])):
+        monkeypatch.setattr(torch.cuda, "is_initialized", lambda in_use=in_use: in_use)
+        assert [
+            (one.labels["device"], one.value) for one in series(Metrics(), "gpu_memory_bytes")
+        ] == expected

@@ -1,0 +1,135 @@
+"""Limits and the API key."""
+
+import asyncio
+import io
+import threading
+from base64 import b64encode
+
+import pytest
+from PIL import Image
+
+from calclip.errors import Overloaded, Unavailable
+from calclip.inference.prediction import Query
+from calclip_service.core.local import LocalCore
+from calclip_service.front import limits
+from calclip_service.front.budget import Budget
+from calclip_service.settings import Settings
+from tests.servers import in_process
+from tests.tiny import png
+
+pytestmark = pytest.mark.anyio
+
+IMAGE = png()
+
+
+def blank(size, mode, kind):
+    file = io.BytesIO()
+    Image.new(mode, size).save(file, kind)
+    return file.getvalue()
+
+
+async def test_a_phone_photo_and_5000_classes_pass(client):
+    photo = b64encode(blank((8000, 6000), "RGB", "JPEG")).decode()
+    response = await client.post(
+        "/classify", json={"image": photo, "classes": [f"part {n}" for n in range(5000)]}
+    )
+    assert len(response.json()["probabilities"]) == 5000
+
+
+async def test_a_declared_length_past_the_limit_is_refused_unread(client):
+    async def body():
+        pytest.fail("read")
+        yield
+
+    headers = {"Content-Length": str(limits.MAX_BODY_BYTES + 1)}
+    assert (await client.post("/classify", content=body(), headers=headers)).status_code == 413
+
+
+async def test_an_endless_chunked_body_is_cut_off(client):
+    async def body():
+        while True:
+            yield bytes(limits.MIB)
+
+    response = await client.post("/classify", content=body())
+    assert (response.status_code, response.json()["error"]["code"]) == (413, "too_large")
+
+
+async def test_a_body_that_stalls_is_given_up(client, monkeypatch):
+    async def body():
+        yield b"x"
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(limits, "BODY_SECONDS", 0.01)
+    assert "stalled" in (await client.post("/classify", content=body())).json()["error"]["message"]
+
+
+async def test_a_small_file_of_too_many_pixels_is_refused(client):
+    response = await client.post("/classify?classes=a,b", content=blank((12000, 12000), "1", "PNG"))
+    assert response.status_code == 413
+
+
+@pytest.mark.parametrize(
+    ("images", "fields"),
+    [
+        (1001, {"classes": ["a", "b"]}),
+        (1, {"classes": [str(n) for n in range(10_001)]}),
+        (1, {"classes": [str(n) for n in range(1001)], "tuning": "tpt"}),
+        (1000, {"classes": [str(n) for n in range(300)] + ["x" + " " * 900]}),
+        (17, {"classes": ["a", "b"], "tuning": "tpt"}),
+        (1000, {"classes": [str(n) for n in range(700)], "explain": True}),
+    ],
+)
+async def test_too_much_work_is_refused(client, images, fields):
+    response = await client.post("/classify/batch", json={"images": ["AAAA"] * images, **fields})
+    assert (response.status_code, response.json()["error"]["code"]) == (422, "limit_exceeded")
+
+
+@pytest.mark.parametrize(
+    ("limit", "query"), [("TUNED_REQUESTS_IN_FLIGHT", "&tuning=tpt"), ("BODY_BYTES_IN_FLIGHT", "")]
+)
+async def test_too_much_in_flight_is_refused_for_now(tiny_folder, tmp_path, monkeypatch, limit, query):
+    monkeypatch.setattr(limits, limit, 1)
+    async with in_process(backbone=[str(tiny_folder)], adapters=tmp_path) as client:
+        requests = [client.post(f"/classify?classes=a,b{query}", content=IMAGE) for _ in range(2)]
+        assert sorted(reply.status_code for reply in await asyncio.gather(*requests)) == [200, 503]
+
+
+def test_a_thread_waits_for_its_share_of_a_budget_but_not_for_ever():
+    budget, done = Budget(10, "bytes"), threading.Event()
+
+    def second():
+        with budget.hold(6, wait=60):
+            done.set()
+
+    with budget.hold(99):
+        with pytest.raises(Overloaded, match="limit of 10 bytes"), budget.hold(1, wait=0.01):
+            pass
+        threading.Thread(target=second).start()
+        assert not done.is_set()
+    assert done.wait(60)
+
+
+async def test_a_core_that_is_loading_is_alive_but_not_ready():
+    core = LocalCore(Settings())
+    status = await core.status()
+    assert (status.ready, status.fault) == (False, None)
+    with pytest.raises(Unavailable, match="still loading"):
+        await core.plan("zero-shot", Query(("a", "b")))
+
+
+async def test_with_a_key_only_the_probes_and_the_page_are_open(tiny_folder, tmp_path):
+    async with in_process(backbone=[str(tiny_folder)], adapters=tmp_path, api_key="sésame\n") as client:
+        key = {"Authorization": "bearer sésame".encode()}
+        paths = (await client.get("/openapi.json", headers=key)).json()["paths"]
+        routes = [(method, path) for path in paths for method in paths[path]]
+        routes += [("get", "/docs"), ("get", "/openapi.json"), ("get", "/")]
+        for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": "Basic sésame".encode()}):
+            statuses = {
+                path: (await client.request(how, path, headers=headers)).status_code for how, path in routes
+            }
+            assert {path for path, status in statuses.items() if status != 401} == {
+                "/",
+                "/healthz",
+                "/readyz",
+            }
+        assert (await client.post("/classify?classes=a,b", content=IMAGE, headers=key)).status_code == 200
