@@ -34,6 +34,8 @@ class ModelInfo:
     name: str
     version: str
     backbone: str
+    device: str  # cpu, or the CUDA devices between commas
+    precision: str
     method: str
     classes: tuple[str, ...] | None
     templates: tuple[str, ...] | None

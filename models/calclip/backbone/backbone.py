@@ -1,8 +1,8 @@
 """A resident, frozen CLIP model: pixels and class names in, float32 embeddings on the CPU out."""
 
-import itertools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,51 +12,35 @@ from cachetools import LRUCache
 from numpy.typing import NDArray
 from torch import Tensor
 
-from calclip.backbone.checkpoints import Checkpoint, model_digest, open_checkpoint
-from calclip.backbone.devices import resolve_devices, resolve_precision, usable_cores
+from calclip.backbone.checkpoints import Checkpoint, open_checkpoint
+from calclip.backbone.devices import resolve_devices, resolve_precision
+from calclip.backbone.digests import clip_digests
+from calclip.backbone.encoder import Encoder
 from calclip.backbone.tokens import Tokenizer
-from calclip.backbone.towers.graphs import LADDER, GraphedTower
 from calclip.backbone.towers.image import image_tower
 from calclip.backbone.towers.placement import Placement
 from calclip.backbone.towers.text import text_tower
 from calclip.backbone.towers.threads import all_threads
 from calclip.choices import DEFAULT_BACKBONE, Precision
-from calclip.images.pixels import Pixels, Preprocess
+from calclip.images.pixels import Preprocess
 from calclip.names import DEFAULT_TEMPLATES, check_classes
 
-CPU_BATCH = 8  # measured: larger batches are no quicker on a CPU, and keep their first request waiting
-CPU_LANES = 4
 CACHED_PROMPTS = 20_000
 
 
-class Backbone:
+class Backbone(Encoder):
     """Safe to share between threads. Text and prompts run on the first device, images on each in turn."""
 
     def __init__(self, checkpoint: Checkpoint, devices: Sequence[torch.device], precision: Precision) -> None:
         model, config = checkpoint.model, checkpoint.model.visual.preprocess_cfg
         size = (config["size"],) * 2 if isinstance(config["size"], int) else tuple(config["size"])
-        self.name, self.precision = checkpoint.name, precision
-        self.digest = model_digest(model)
+        self.name = checkpoint.name
+        self.digest, self.fingerprint = clip_digests(model, checkpoint.tokenizer)
         self.version = self.digest[:8]  # of the plain model, in replies
         self.scale = float(model.logit_scale.exp())
-        self.preprocess = Preprocess(
-            size, config["resize_mode"], config["interpolation"], config["fill_color"]
-        )
         self.tokenizer = Tokenizer(checkpoint.tokenizer)
-
-        dtype = torch.float16 if precision == "fp16" else torch.float32
-        towers = [
-            image_tower(model.visual, Placement(device, dtype, precision == "int8")) for device in devices
-        ]
-        self.image = towers[0]
-        cuda = devices[0].type == "cuda"
-        runners: list[Callable[[Tensor], Tensor]] = [GraphedTower(t, size) if cuda else t for t in towers]
-        self._runners = itertools.cycle(runners)
-        self.batch_size = LADDER[-1] if cuda else CPU_BATCH
-        # Lanes are the batches worth having in flight at once, and feeders the threads that keep them full.
-        self.lanes = 2 * len(devices) if cuda else min(CPU_LANES, all_threads())
-        self.feeders = min(32, usable_cores()) if cuda else self.lanes + 1
-        self._lanes = threading.Semaphore(self.lanes)
+        preprocess = Preprocess(size, config["resize_mode"], config["interpolation"], config["fill_color"])
+        super().__init__(partial(image_tower, model.visual), preprocess, devices, precision)
 
         del model.visual
         self.text = text_tower(model, Placement(devices[0]))
@@ -68,12 +52,6 @@ class Backbone:
     def alias(self) -> str:
         """A short name that is not a path: `ViT-B-32/openai`, or a local folder's own name."""
         return Path(self.name).name if Path(self.name).is_absolute() else self.name
-
-    def embed(self, pixels: Pixels) -> Tensor:
-        """uint8 [B, H, W, 3] -> raw embeddings [B, D]."""
-        batches = torch.from_numpy(np.require(pixels, requirements=("C", "W"))).split(self.batch_size)
-        with self._lanes:
-            return torch.cat([next(self._runners)(batch) for batch in batches])
 
     def prototypes(self, classes: Sequence[str], templates: Sequence[str] = DEFAULT_TEMPLATES) -> Tensor:
         """Class embeddings [K, D].
@@ -101,9 +79,7 @@ class Backbone:
         return torch.from_numpy(np.stack([found[key] for key in keys]))
 
     def warm_up(self) -> None:
-        """Have the kernels chosen now, and not during the first requests."""
-        for count in (1, self.batch_size):
-            self.embed(np.zeros((count, *self.preprocess.size, 3), dtype=np.uint8))
+        super().warm_up()
         self.prototypes(["cat", "dog"])
 
 

@@ -1,13 +1,10 @@
 """Find a backbone's weights by name and open them with open_clip."""
 
-import hashlib
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import open_clip
-import torch
 from huggingface_hub import try_to_load_from_cache
 
 from calclip.errors import BackboneError, suggestion
@@ -57,24 +54,3 @@ def _published(name: str) -> tuple[str, dict[str, Any]]:
         "force_quick_gelu": config.get("quick_gelu", False),
         "force_preprocess_cfg": config,
     }
-
-
-def model_digest(model: Any) -> str:
-    """A digest of the parameters' values and of the settings that change what they compute.
-
-    Saved adapters hold it, so it must never change for the same model: hence no layer's name is part of it.
-    """
-
-    def digest(tensor: torch.Tensor) -> bytes:
-        return hashlib.sha256(tensor.detach().float().contiguous().reshape(-1).numpy().data).digest()
-
-    config = model.visual.preprocess_cfg
-    quick_gelu = any(type(module).__name__ == "QuickGELU" for module in model.modules())
-    settings = [
-        quick_gelu,
-        *(f"{value:.4f}" for value in (*config["mean"], *config["std"])),
-        config["resize_mode"],
-    ]
-    with ThreadPoolExecutor(4) as pool:
-        parts = sorted(pool.map(digest, model.parameters()))
-    return hashlib.sha256(b"".join(parts) + repr(settings).encode()).hexdigest()[:32]

@@ -30,6 +30,13 @@ class Sample:
     label: str
     digest: str  # SHA-256 of the file's content, in hex
 
+    def content(self) -> bytes:
+        """The bytes that `digest` stands for. Others would be cached under it for good."""
+        data = file_bytes(self.path)
+        if not self.digest.endswith(hashlib.sha256(data).hexdigest()):  # evaluation puts a seed before it
+            raise InvalidData(f"{listed([self.path])} changed while it was being read. Run this again.")
+        return data
+
 
 @dataclass(frozen=True)
 class Dataset:

@@ -5,6 +5,7 @@ import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import batched, product
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ import platformdirs
 import torch
 from torch import Tensor
 
-from calclip.backbone.backbone import Backbone
+from calclip.backbone.encoder import Encoder
 from calclip.data.datasets import Sample
 from calclip.errors import CalclipError, InferenceFailed, listed
 from calclip.images.views import CLEAN, View, render
@@ -40,38 +41,63 @@ def _opened_cache() -> Iterator[sqlite3.Connection]:
         ) from error
 
 
-def embed_views(backbone: Backbone, samples: Sequence[Sample], views: Sequence[View] = (CLEAN,)) -> Tensor:
-    """Raw embeddings [N, V, D]. Each batch is stored as it ends, so an interrupted run resumes."""
-    setting = (REVISION, backbone.digest, backbone.precision, backbone.preprocess)
+def embed_views(encoder: Encoder, samples: Sequence[Sample], views: Sequence[View] = (CLEAN,)) -> Tensor:
+    """Raw embeddings [N, V, D]."""
+    return embed_with_each([encoder], samples, views)[0]
 
-    def key(sample: Sample, view: View) -> bytes:
-        return hashlib.sha256(repr((setting, sample.digest, view)).encode()).digest()[:16]
 
-    def encode(batch: list[tuple[Sample, list[View]]]) -> dict[bytes, bytes]:
+def embed_with_each(
+    encoders: Sequence[Encoder], samples: Sequence[Sample], views: Sequence[View]
+) -> list[Tensor]:
+    """Raw embeddings [N, V, D] from each of `encoders`, which take the same pixels, so an image is decoded once.
+
+    Each batch is stored as it ends, so an interrupted run resumes.
+    """
+    first, found = encoders[0], dict[bytes, bytes]()
+
+    def lacking(sample: Sample, view: View) -> bool:
+        return any(cache_key(encoder, sample, view) not in found for encoder in encoders)
+
+    def encode(batch: Sequence[tuple[Sample, list[View]]]) -> dict[bytes, bytes]:
         pixels = np.concatenate(
-            [render(s.path, wanted, backbone.preprocess, s.digest) for s, wanted in batch]
+            [render(s.content(), wanted, first.preprocess, s.digest) for s, wanted in batch]
         )
-        rows = backbone.embed(pixels).numpy()
-        if not np.isfinite(rows).all():
-            paths = listed([sample.path for sample, _ in batch])
-            raise InferenceFailed(f"The backbone gave no finite embedding for one of {paths}. Try fp32.")
-        keys = [key(sample, view) for sample, wanted in batch for view in wanted]
-        return {name: row.tobytes() for name, row in zip(keys, rows, strict=True)}
+        fresh: dict[bytes, bytes] = {}
+        for encoder in encoders:
+            keys = [cache_key(encoder, sample, view) for sample, wanted in batch for view in wanted]
+            if new := [row for row, key in enumerate(keys) if key not in found]:
+                rows = encoder.embed(pixels[new]).numpy()
+                if not np.isfinite(rows).all():
+                    paths = listed([sample.path for sample, _ in batch])
+                    raise InferenceFailed(f"The model gave no finite embedding for one of {paths}. Try fp32.")
+                fresh |= {keys[index]: row.tobytes() for index, row in zip(new, rows, strict=True)}
+        return fresh
 
     with _opened_cache() as cache:
-        found: dict[bytes, bytes] = {}
         missing = []
         for sample in {sample.digest: sample for sample in samples}.values():
-            for view in views:
-                found.update(cache.execute("SELECT * FROM embeddings WHERE key = ?", [key(sample, view)]))
-            if wanted := [view for view in views if key(sample, view) not in found]:
+            for encoder, view in product(encoders, views):
+                found.update(
+                    cache.execute(
+                        "SELECT * FROM embeddings WHERE key = ?", [cache_key(encoder, sample, view)]
+                    )
+                )
+            if wanted := [view for view in views if lacking(sample, view)]:
                 missing.append((sample, wanted))
-        step = max(1, 2 * backbone.batch_size // len(views))
-        batches = [missing[start : start + step] for start in range(0, len(missing), step)]
-        encoded = prefetch(encode, batches, backbone.feeders, ahead=backbone.feeders)
+        batches = list(batched(missing, max(1, 2 * first.batch_size // len(views))))
+        encoded = prefetch(encode, batches, first.feeders, ahead=first.feeders)
         for fresh in track(encoded, "Encoding images", len(batches)):
             found |= fresh
             with cache:
                 cache.executemany("INSERT OR REPLACE INTO embeddings VALUES (?, ?)", fresh.items())
-    data = bytearray().join(found[key(sample, view)] for sample in samples for view in views)
-    return torch.frombuffer(data, dtype=torch.float32).view(len(samples), len(views), -1)
+
+    def stacked(encoder: Encoder) -> Tensor:
+        data = bytearray().join(found[cache_key(encoder, *pair)] for pair in product(samples, views))
+        return torch.frombuffer(data, dtype=torch.float32).view(len(samples), len(views), -1)
+
+    return [stacked(encoder) for encoder in encoders]
+
+
+def cache_key(encoder: Encoder, sample: Sample, view: View) -> bytes:
+    setting = (REVISION, encoder.fingerprint, encoder.precision, encoder.preprocess)
+    return hashlib.sha256(repr((setting, sample.digest, view)).encode()).digest()[:16]

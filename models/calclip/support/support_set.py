@@ -58,7 +58,7 @@ class Support:
         def pixels() -> Pixels:
             pairs = ((self.samples[row // len(self.views)], row % len(self.views)) for row in rows.tolist())
             return np.concatenate(
-                [render(s.path, [self.views[v]], self.preprocess, s.digest) for s, v in pairs]
+                [render(s.content(), [self.views[v]], self.preprocess, s.digest) for s, v in pairs]
             )
 
         return Embedded(self.row_features[rows], pixels)

@@ -52,6 +52,8 @@ class Entry:
             name=self.name,
             version=self.version,
             backbone=self.backbone.alias,
+            device=",".join(map(str, self.backbone.devices)),
+            precision=self.backbone.precision,
             method=method,
             classes=card.classes if card else None,
             templates=card.recipe.templates if card else None,

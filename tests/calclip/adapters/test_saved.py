@@ -8,7 +8,7 @@ from PIL import Image
 from calclip.adapters.store import load_adapter
 from calclip.inference.model import Model
 
-SAVED = Path(__file__).parent / "saved"
+SAVED = Path(__file__).parents[1] / "saved"
 
 
 def test_format_1_opens_whole_and_gives_the_answer_that_it_gave(real):

@@ -34,7 +34,7 @@ class Tower:
 
 @pytest.fixture
 async def client(tiny_folder, probe, adapters_folder, monkeypatch):
-    monkeypatch.setattr("calclip.backbone.backbone.CPU_LANES", 1)
+    monkeypatch.setattr("calclip.backbone.encoder.CPU_LANES", 1)
     async with in_process(backbone=[str(tiny_folder)], adapters=adapters_folder, queue_length=12) as client:
         backbone = client.core.catalog.find("zero-shot").backbone
         client.tower = backbone.embed = Tower(backbone.embed)
