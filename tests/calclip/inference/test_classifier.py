@@ -45,7 +45,7 @@ def test_a_subset_is_scored_whole_then_renormalised_and_keeps_the_callers_spelli
 def test_a_subset_shares_the_matrices_of_the_whole(tiny, probe):
     whole = classifier_for(tiny, probe, Query())
     part = classifier_for(tiny, probe, Query(("red", "green")), whole)
-    assert (part._task, part._scorer) == (whole._task, whole._scorer)
+    assert (part.task, part.scorer) == (whole.task, whole.scorer)
 
 
 def test_the_papers_sals_cuts_the_classes_first(model):
