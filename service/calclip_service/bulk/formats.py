@@ -16,7 +16,6 @@ COLUMNS = (
     *("path", "label", "confidence", "prediction_set", "unfamiliar", "fitted", "calibration"),
     *("zero_shot_label", "zero_shot_confidence", "model", "error", "key"),
 )
-_KEY = rb'"(?P<key>[0-9a-f]{12}-[0-9a-f]{20})"'
 # Where a spreadsheet may see a cell begin: in some locales it splits at semicolons, whatever the quotes say.
 _FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
@@ -26,8 +25,8 @@ class Format:
     mark: bytes  # begins a file, but not a pipe
     header: bytes
     encode: Callable[[Record], bytes]
-    whole: re.Pattern[bytes]  # a record
-    cut: re.Pattern[bytes]  # the start of one
+    # The key of a record, given the run's setting. None for the start of one, and ValueError for anything else.
+    key: Callable[[bytes, bytes], str | None]
 
 
 def _csv_line(cells: Iterable[object]) -> bytes:
@@ -47,21 +46,30 @@ def _csv_record(record: Record) -> bytes:
     return _csv_line(cells.get(column) for column in COLUMNS)
 
 
-_CELLS = rb'(?="|\Z)(?:"[^"]*"|[^"\n])*'  # a line ends only outside quotes
+def _csv_key(record: bytes, setting: bytes) -> str | None:
+    if not record.startswith(b'"'):
+        raise ValueError("the path is not quoted")
+    if record.count(b'"') % 2 or not record.endswith(b"\n"):  # a line ends only outside quotes
+        if setting in record.rpartition(b"\n")[0]:
+            raise ValueError("a quote that was left open has taken in whole records")
+        return None
+    if not record.endswith(b'"\r\n'):
+        raise ValueError("the line ends otherwise")
+    return record.rsplit(b'"', 2)[1].decode()
+
+
+def _jsonl_key(record: bytes, setting: bytes) -> str | None:
+    if record.endswith(b"\n"):
+        fields = orjson.loads(record)
+        if isinstance(fields, dict) and isinstance(key := fields.get("key"), str):
+            return key
+    elif (opening := b'{"key":"' + setting).startswith(record[: len(opening)]):
+        return None
+    raise ValueError("it has no key")
+
 
 FORMATS = {
-    "csv": Format(
-        mark=codecs.BOM_UTF8,  # or Excel reads a legacy encoding
-        header=_csv_line(COLUMNS),
-        encode=_csv_record,
-        whole=re.compile(_CELLS + b"," + _KEY + b"\r\n"),
-        cut=re.compile(rb"(?!(?s:.*)," + _KEY + b"\r\n)" + _CELLS + rb'(?:"[^"]*)?'),
-    ),
-    "jsonl": Format(
-        mark=b"",
-        header=b"",
-        encode=lambda record: orjson.dumps(record) + b"\n",
-        whole=re.compile(rb'\{"key":' + _KEY + rb',"path":.*\}\n'),
-        cut=re.compile(rb'\{"key":' + _KEY + rb'.*|(\{("(k(e(y("(:("[0-9a-f-]{0,33})?)?)?)?)?)?)?)?'),
-    ),
+    # Without the mark, Excel reads a legacy encoding.
+    "csv": Format(codecs.BOM_UTF8, _csv_line(COLUMNS), _csv_record, _csv_key),
+    "jsonl": Format(b"", b"", lambda record: orjson.dumps(record) + b"\n", _jsonl_key),
 }

@@ -42,16 +42,19 @@ def resumed(path: Path, form: Format, setting: str, done: Callable[[str], None])
         record = b""
         while line := file.readline(LONGEST_LINE):
             record += line
-            if whole := form.whole.fullmatch(record):
-                if not (key := whole["key"].decode()).startswith(setting):
-                    raise InvalidInput(
-                        f"{path} holds results of other classes, other options or another model version. "
-                        "Choose another --out, or delete it."
-                    )
-                done(key)
-                record = b""
-            elif not form.cut.fullmatch(record):
-                raise foreign
+            try:
+                key = form.key(record, setting.encode())
+            except ValueError:
+                raise foreign from None
+            if key is None:
+                continue
+            if not key.startswith(setting):
+                raise InvalidInput(
+                    f"{path} holds results of other classes, other options, another model version or another "
+                    "release of calclip. Choose another --out, or delete it."
+                )
+            done(key)
+            record = b""
         if record:
             file.truncate(file.tell() - len(record))
         file.write(header[len(start) :])

@@ -318,7 +318,7 @@ def test_damaged_metadata_neither_warns_nor_costs_the_picture():
 
 
 def test_reading_inputs_does_not_load_torch():
-    code = "import sys, calclip.pixels, calclip.datasets; print({'torch', 'open_clip'} & set(sys.modules))"
+    code = "import sys, calclip.images.pixels, calclip.data.datasets; print({'torch', 'open_clip'} & set(sys.modules))"
     assert python(code) == "set()"
 
 

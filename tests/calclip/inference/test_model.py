@@ -1,9 +1,11 @@
+import io
 import itertools
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import calclip
@@ -40,12 +42,59 @@ def test_importing_the_package_loads_no_torch():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-def test_a_path_bytes_and_a_pil_image_give_one_answer(model, tmp_path):
-    (path := tmp_path / "green.png").write_bytes(png("green", 99))
-    first, *others = map(model.classify, (path, str(path), path.read_bytes(), picture("green", 99)))
+def test_every_form_of_an_image_gives_one_answer(model, tmp_path):
+    (path := tmp_path / "green.png").write_bytes(data := png("green", 99))
+    (written := io.BytesIO()).write(data)
+    array = np.asarray(picture("green", 99))
+    with path.open("rb") as file:
+        forms = (path, str(path), data, bytearray(data), picture("green", 99), file, written, array)
+        first, *others = map(model.classify, (*forms, np.asfortranarray(array)))
+        others += [result for form in forms for result in model.classify_many(form)]  # alone, not in a list
     assert (first.label, first.confidence) == next(iter(first.probabilities.items()))
     assert first.label == "green"
-    assert all(other.probabilities == first.probabilities for other in others)
+    assert [other.probabilities for other in others] == 2 * len(forms) * [first.probabilities]
+
+
+@pytest.mark.parametrize(
+    ("image", "cause"),
+    [
+        (np.zeros((40, 48, 3)), "uint8"),
+        (np.zeros((3, 40, 48), np.uint8), "height, width"),
+        (np.zeros((0, 48, 3), np.uint8), "no pixels"),
+        (io.StringIO("text"), "mode 'rb'"),
+        (7, "not an image"),
+    ],
+)
+def test_what_is_no_image_is_refused_with_the_cause(model, image, cause):
+    with pytest.raises(InvalidImage, match=cause):
+        model.classify(image)
+    assert [type(result) for result in model.classify_many(image)] == [InvalidImage]
+
+
+def test_a_generator_may_close_its_files_and_reuse_its_array(model):
+    colours = ["red", "green", "deep_blue"] * 4
+
+    def files():
+        for colour in colours:
+            with io.BytesIO(png(colour)) as file:
+                yield file
+
+    def frames():
+        frame = np.array(picture().convert("RGBA"))
+        for colour in colours:
+            frame[..., :3] = picture(colour)
+            yield frame
+
+    for images in (files(), frames(), np.stack([picture(colour) for colour in colours])):
+        assert [result.label for result in model.classify_many(images)] == colours
+
+
+def test_a_loop_of_calls_prepares_its_classes_once(tiny, monkeypatch):
+    model, calls, prototypes = calclip.Model(tiny), [], tiny.prototypes
+    monkeypatch.setattr(tiny, "prototypes", lambda *given: calls.append(given) or prototypes(*given))
+    for classes in (["cat", "dog"], ("cat", "dog"), ["cat", "bird"], ["cat", "dog"]):
+        assert model.classify(png(), classes).classes == tuple(classes)
+    assert len(calls) == 2
 
 
 def test_many_images_keep_their_order_with_an_error_in_a_bad_ones_place(model):

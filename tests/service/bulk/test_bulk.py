@@ -180,3 +180,11 @@ def test_a_mistake_ends_in_one_line_and_leaves_no_file(classify, tmp_path, argum
     (tmp_path / "empty").mkdir()
     assert cause in classify(*arguments, "--out", "r.csv")
     assert not (tmp_path / "r.csv").exists()
+
+
+def test_an_edit_that_leaves_a_quote_open_costs_no_record(classify, tmp_path):
+    out = tmp_path / "r.csv"
+    classify("photos", "--classes", "cat,dog", "--out", out)
+    out.write_bytes(edited := out.read_bytes().replace(b'50.png"', b"50.png", 1))
+    assert "edited" in classify("photos", "--classes", "cat,dog", "--out", out)
+    assert out.read_bytes() == edited
