@@ -1,5 +1,5 @@
-# Any glibc image with `python` 3.11 or later and its venv module.
-ARG BASE_IMAGE=python:3.11.14-slim-bookworm
+# Any glibc image with `python` 3.14 and its venv module.
+ARG BASE_IMAGE=python:3.14-slim-trixie
 
 FROM ${BASE_IMAGE} AS build
 # pip reads these from its environment: for a mirror, or for a smaller CPU build of PyTorch.

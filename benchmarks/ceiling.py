@@ -15,9 +15,10 @@ from features import small
 
 INSTANT_TOWER = """
 import os; os.environ["OMP_NUM_THREADS"] = "1"
-import torch, calclip.backbone as backbone, calclip_service.cli as cli
-backbone.CPU_BATCH = backbone.LADDER[-1]
-backbone.Backbone.embed = lambda self, pixels: torch.ones(len(pixels), self.size)
+import torch, calclip.backbone.encoder as encoder, calclip_service.cli as cli
+from calclip.backbone.towers.graphs import LADDER
+encoder.CPU_BATCH = LADDER[-1]
+encoder.Encoder.embed = lambda self, pixels: torch.ones(len(pixels), self.size)
 cli.main()
 """
 

@@ -1,10 +1,9 @@
 """The FastAPI app, in front of any core."""
 
-from importlib.metadata import version
-
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 
+from calclip_service import __version__
 from calclip_service.front.budget import Budget
 from calclip_service.front.gate import Gate
 from calclip_service.front.pipeline import Pipeline
@@ -22,7 +21,7 @@ def create_app(settings: Settings, core: Core) -> FastAPI:
     app = FastAPI(
         title="calclip",
         summary="CLIP image classification whose confidence can be trusted.",
-        version=version("calclip"),
+        version=__version__,
         redoc_url=None,
         exception_handlers={HTTPException: _no_such_route},
     )

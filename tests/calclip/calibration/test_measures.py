@@ -18,7 +18,7 @@ def over_confident(count, seed=0, by=0.1):
 @pytest.mark.parametrize("bins", [10, 15, 20])
 def test_ece_and_its_bins_are_scikit_learns(bins):
     confidence, correct = over_confident(700, by=0.02)
-    accuracy, mean = calibration_curve(correct, confidence, n_bins=bins)
+    accuracy, mean = calibration_curve(correct, confidence, n_bins=bins, strategy="uniform")
     sizes = np.histogram(confidence, bins, range=(0, 1))[0]
     sizes = sizes[sizes > 0]
     assert measures.ece(confidence, correct, bins) == pytest.approx(sizes @ abs(accuracy - mean) / 700)
