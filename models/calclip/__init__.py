@@ -4,19 +4,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from calclip.api import calibrate, load, train
+    from calclip.adapters.versions import promote, prune, rollback, versions
+    from calclip.api import calibrate, compare, load, train
     from calclip.errors import CalclipError
     from calclip.evaluation.evaluation import evaluate
     from calclip.inference.model import Model
     from calclip.inference.prediction import Prediction
 
-__all__ = ["CalclipError", "Model", "Prediction", "calibrate", "evaluate", "load", "train"]
+__all__ = [
+    "CalclipError",
+    "Model",
+    "Prediction",
+    "calibrate",
+    "compare",
+    "evaluate",
+    "load",
+    "promote",
+    "prune",
+    "rollback",
+    "train",
+    "versions",
+]
 
 _HOMES = {
     "CalclipError": "errors",
     "Model": "inference.model",
     "Prediction": "inference.prediction",
     "evaluate": "evaluation.evaluation",
+    **dict.fromkeys(("promote", "prune", "rollback", "versions"), "adapters.versions"),
 }
 
 

@@ -1,17 +1,24 @@
-"""The Python API: load, train or calibrate a model."""
+"""The Python API: load, train, calibrate or compare models."""
 
+import logging
+from pathlib import Path
 from typing import Unpack
 
-from calclip.adapters.adapter import Adapter
-from calclip.adapters.store import PathLike, check_destination, load_adapter, save_adapter
+from calclip.adapters.folder import PathLike, check_destination, locate
+from calclip.adapters.history import History
+from calclip.adapters.inheritance import check_classes_kept, dropped_parts, inherited_recipe, predecessor
+from calclip.adapters.store import Origin, load_adapter, load_version
 from calclip.adapters.training import calibrate_adapter, train_adapter
-from calclip.backbone.backbone import Backbone, load_backbone
+from calclip.backbone.backbone import load_backbone
 from calclip.choices import DEFAULT_BACKBONE, Precision
 from calclip.data.datasets import read_dataset
-from calclip.inference.cases import default_classifier
-from calclip.inference.model import Model
+from calclip.evaluation.comparison import Comparison, compare_models
+from calclip.evaluation.promotion import publish
+from calclip.inference.model import Model, backbone_for
 from calclip.methods.recipe import Recipe, RecipeOptions
 from calclip.methods.registry import method_named
+
+log = logging.getLogger(__name__)
 
 
 def load(
@@ -21,29 +28,49 @@ def load(
     device: str = "auto",
     precision: Precision = "auto",
 ) -> Model:
-    """An adapter folder with the backbone that it was trained on, or a backbone alone."""
+    """An adapter's `FOLDER` or `FOLDER@VERSION` with the backbone that it was trained on, or a backbone alone."""
     if adapter is None:
         return Model(load_backbone(backbone or DEFAULT_BACKBONE, device, precision))
     opened = load_adapter(adapter)
-    return Model(_backbone_for(opened, backbone, device, precision), opened)
+    return Model(backbone_for(opened, backbone, device, precision), opened)
 
 
 def train(
     data: PathLike,
     out: PathLike,
     *,
-    backbone: str = DEFAULT_BACKBONE,
+    backbone: str | None = None,
     device: str = "auto",
     precision: Precision = "auto",
+    promote: bool = True,
+    inherit: bool = True,
+    drop_classes: bool = False,
     **options: Unpack[RecipeOptions],
 ) -> Model:
-    """Train on a folder of class folders or a CSV file, and save the adapter in the folder `out`."""
-    recipe = Recipe.of(**options)
-    method_named(recipe.method)
+    """Train on a folder of class folders or a CSV file, and save the adapter as a new version in `out`.
+
+    The backbone and the options that are not given are the served version's. The new version is served unless
+    it is clearly worse.
+    """
     check_destination(out)
+    history = History.read(Path(out))
+    earlier = predecessor(history)
+    if earlier and inherit:
+        recipe, backbone = inherited_recipe(earlier.recipe, options), backbone or earlier.backbone
+    else:
+        recipe = Recipe.of(**options)
+    method_named(recipe.method)
     dataset = read_dataset(data)
-    resident = load_backbone(backbone, device, precision)
-    return Model(resident, save_adapter(train_adapter(resident, dataset, recipe), out))
+    if earlier and not drop_classes:
+        check_classes_kept(earlier, dataset.classes, dataset.name)
+    resident = load_backbone(backbone or DEFAULT_BACKBONE, device, precision)
+    adapter = train_adapter(resident, dataset, recipe)
+    if earlier and (parts := dropped_parts(earlier, adapter.card)):
+        log.warning(
+            "The new version drops %s. Run `calclip calibrate` on fresh images.", "; and ".join(parts)
+        )
+    origin = Origin("train", dataset.name, history.served)
+    return publish(resident, adapter, history, origin, device, promote)
 
 
 def calibrate(
@@ -53,19 +80,34 @@ def calibrate(
     backbone: str | None = None,
     device: str = "auto",
     precision: Precision = "auto",
+    promote: bool = True,
 ) -> Model:
-    """Fit an adapter's confidence again on fresh labelled images, and save that as its next version."""
-    opened = load_adapter(adapter)
-    check_destination(adapter)
+    """Fit an adapter's confidence again on fresh labelled images, and save that as a new version.
+
+    The new version is served unless it is clearly worse.
+    """
+    folder, version = locate(adapter)
+    history = History.read(folder)
+    opened = load_version(folder, version)
+    check_destination(folder)
     dataset = read_dataset(data)
-    resident = _backbone_for(opened, backbone, device, precision)
-    return Model(
-        resident, save_adapter(calibrate_adapter(resident, opened, dataset), adapter, opened.version)
-    )
+    resident = backbone_for(opened, backbone, device, precision)
+    fitted = calibrate_adapter(resident, opened, dataset)
+    origin = Origin("calibrate", dataset.name, opened.version)
+    return publish(resident, fitted, history, origin, device, promote)
 
 
-def _backbone_for(adapter: Adapter, name: str | None, device: str, precision: Precision) -> Backbone:
-    """The adapter's backbone, or the named one, once the adapter has been seen to work on it."""
-    backbone = load_backbone(name or adapter.card.backbone, device, precision)
-    default_classifier(backbone, adapter)
-    return backbone
+def compare(
+    first: PathLike,
+    second: PathLike,
+    data: PathLike,
+    *,
+    backbone: str | None = None,
+    device: str = "auto",
+    precision: Precision = "auto",
+) -> Comparison:
+    """Score two adapters, each a `FOLDER` or a `FOLDER@VERSION`, on the same labelled images."""
+    one, other = load_adapter(first), load_adapter(second)
+    resident = backbone_for(one, backbone, device, precision)
+    models = Model(resident, one), Model(backbone_for(other, backbone, device, precision, resident), other)
+    return compare_models(*models, data)

@@ -1,1 +1,1 @@
-"""An adapter's card, its folder, and its training."""
+"""An adapter's card, its folder and versions, and its training."""

@@ -1,32 +1,31 @@
 """A trained adapter: a card that describes it, and its tensors. `store` reads and writes the folder."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import safetensors.torch
-from pydantic import BaseModel
+import torch
 from torch import Tensor
 
+from calclip.adapters.card import Card
+from calclip.adapters.folder import Document
 from calclip.backbone.backbone import Backbone
-from calclip.calibration.correction import Fitted
-from calclip.calibration.reference import Reference
+from calclip.data.datasets import Sample
 from calclip.errors import AdapterError
 from calclip.methods.base import Weights
-from calclip.methods.recipe import Recipe
+from calclip.support.embedded import unit
+from calclip.support.folds import copies
 from calclip.support.task import Task
 
-FORMAT = 1
 
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A new adapter's out-of-fold answers, by which it is compared with the served one."""
 
-class Card(BaseModel, frozen=True, allow_inf_nan=False):
-    format: int = FORMAT
-    backbone: str
-    backbone_digest: str
-    classes: tuple[str, ...]
-    recipe: Recipe
-    calibration: Fitted | None  # None where there was nothing to hold out
-    reference: Reference | None
+    samples: tuple[Sample, ...]
+    logits: Tensor  # [N, K], as served
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,29 +35,57 @@ class Adapter:
     prototypes: Tensor  # [K, D], zero-shot's; stored so that loading runs no text tower
     known: Tensor  # [N, D], the unit embeddings that familiarity is measured against
     name: str = "adapter"
+    tensors: Mapping[str, Tensor] = field(default_factory=dict)  # any others, stored under their own names
+    trial: Trial | None = None  # not stored
+    # `replace` leaves this out, so an adapter that was changed never keeps a stored version's name.
+    stored: Document | None = field(default=None, init=False)
 
     def serialised_tensors(self) -> bytes:
         tensors = {f"method.{name}": tensor for name, tensor in self.weights.items()}
-        tensors |= {"prototypes": self.prototypes, "known": self.known}
+        tensors |= {"prototypes": self.prototypes, "known": self.known, **self.tensors}
         return safetensors.torch.save({name: tensor.contiguous().clone() for name, tensor in tensors.items()})
 
     @classmethod
-    def from_serialised(cls, card: Card, data: bytes, name: str) -> "Adapter":
+    def from_serialised(cls, card: Card, data: bytes) -> "Adapter":
         tensors = safetensors.torch.load(data)
         prototypes, known = tensors.pop("prototypes"), tensors.pop("known")
-        weights = {key.removeprefix("method."): tensor for key, tensor in tensors.items()}
-        return cls(card, weights, prototypes, known, name)
+        own = [key for key in tensors if key.startswith("method.")]
+        weights = {key.removeprefix("method."): tensors.pop(key) for key in own}
+        return cls(card, weights, prototypes, known, tensors=tensors)
+
+    def as_stored(self, name: str, document: Document) -> "Adapter":
+        adapter = replace(self, name=name, trial=None)
+        object.__setattr__(adapter, "stored", document)
+        return adapter
 
     @cached_property
     def version(self) -> str:
+        """A new version is named after its content, once. From then on the name is read from its card."""
+        if self.stored:
+            return str(self.stored["version"])
         return hashlib.sha256(self.card.model_dump_json().encode() + self.serialised_tensors()).hexdigest()[
             :8
         ]
 
+    def fits(self, backbone: Backbone) -> bool:
+        card = self.card
+        return backbone.digest == card.backbone_digest and card.backbone_fingerprint in (
+            None,
+            backbone.fingerprint,
+        )
+
     def task(self, backbone: Backbone) -> Task:
-        if backbone.digest != self.card.backbone_digest:
+        if not self.fits(backbone):
             raise AdapterError(
                 f"Adapter {self.name!r} was trained on {self.card.backbone}, and {backbone.name} has other "
                 "weights or settings. Use that backbone, or train the adapter again."
             )
         return Task(backbone, self.card.classes, self.card.recipe.templates, self.prototypes)
+
+    def trained_on(self, features: Tensor) -> Tensor:
+        """Raw features [N, D] -> a mask of the support images and their copies, on which it is right too often."""
+        images, known = unit(features), self.known.unique(dim=0)
+        found = copies(
+            images, torch.cat([known, images]), neighbours=3
+        )  # few: those of other classes are far
+        return torch.from_numpy(found[:, : len(known)].sum(axis=1) > 0)

@@ -6,12 +6,13 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from calclip.adapters.adapter import Adapter, Card
+from calclip.adapters.adapter import Adapter, Trial
+from calclip.adapters.card import Card, DataSummary, mark
 from calclip.backbone.backbone import Backbone
 from calclip.calibration.familiarity import known_rows
 from calclip.calibration.fitting import fit_correction, with_cut_offs
 from calclip.calibration.held_out import HeldOut
-from calclip.calibration.offsets import with_offsets
+from calclip.calibration.offsets import shown_classes, with_offsets
 from calclip.calibration.reference import Reference
 from calclip.data.datasets import Dataset
 from calclip.errors import InvalidData, listed
@@ -21,7 +22,7 @@ from calclip.methods.recipe import Recipe
 from calclip.methods.registry import method_named
 from calclip.support.balance import class_weights, in_turns
 from calclip.support.embedded import unit
-from calclip.support.folds import copies, folds
+from calclip.support.folds import folds
 from calclip.support.support_set import Support
 from calclip.support.task import Task
 
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 
 FEWEST_HELD_OUT = 4
 HELD_OUT_CLASSES = 0.8  # the least share: a fit to a few well-stocked classes is far too sure of the others
+SHOWN_CLASSES = 0.5  # `calibrate` needs this share of the classes that an even sample would show
 FEWEST_FRESH = 10  # a 90% set needs nine, and fewer should not replace an earlier fit
 
 
@@ -53,7 +55,7 @@ def train_adapter(backbone: Backbone, data: Dataset, recipe: Recipe) -> Adapter:
     rows = known_rows(support.labels)
     known = unit(support.features[rows, 0])
 
-    calibration = reference = None
+    calibration = reference = trial = None
     if masks := _held_out_masks(support, task.classes, recipe):
         scorers = (method.scorer(method.fit(task, support.images(~mask), recipe), task) for mask in masks)
         held = HeldOut.join(
@@ -67,25 +69,28 @@ def train_adapter(backbone: Backbone, data: Dataset, recipe: Recipe) -> Adapter:
         served = correction.apply(*held.clean)
         calibration = with_cut_offs(correction, held, served, weights, recipe.coverage)
         reference = Reference.of(held, served, calibration)
+        trial = Trial(tuple(sample for mask in masks for sample in support.images(mask).samples), served)
     card = Card(
         backbone=backbone.name,
         backbone_digest=backbone.digest,
+        backbone_fingerprint=backbone.fingerprint,
         classes=task.classes,
         recipe=recipe,
         calibration=calibration,
         reference=reference,
+        data=DataSummary.of(data),
     )
-    return Adapter(card, method.fit(task, support, recipe), task.prototypes, known)
+    return Adapter(card, method.fit(task, support, recipe), task.prototypes, known, trial=trial)
 
 
 def calibrate_adapter(backbone: Backbone, adapter: Adapter, data: Dataset) -> Adapter:
     """The same weights, with the calibration and reference of `data`, whose class mix is taken as it is."""
     task, recipe = adapter.task(backbone), adapter.card.recipe
     data = _distinct(data)
-    _check_fresh(data, torch.tensor(data.labels(task.classes)), seen=0)
+    _check_fresh(data, torch.tensor(data.labels(task.classes)), task.classes, seen=0)
     images = Support.encode(backbone, data, task.classes, _calibration_views(recipe))
-    seen = _seen(unit(images.features[:, 0]), adapter.known.unique(dim=0))
-    _check_fresh(data, images.labels[~seen], int(seen.sum()))
+    seen = adapter.trained_on(images.features[:, 0])
+    _check_fresh(data, images.labels[~seen], task.classes, int(seen.sum()))
     if seen.any():
         log.warning("Left out %d images that the adapter was trained on, or copies of them.", seen.sum())
 
@@ -96,8 +101,14 @@ def calibrate_adapter(backbone: Backbone, adapter: Adapter, data: Dataset) -> Ad
     correction = fit_correction(held, weights, foreseen=False)
     correction, served = with_offsets(correction, held, folds(fresh, recipe.seed))
     calibration = with_cut_offs(correction, held, served, weights, recipe.coverage)
-    update = {"calibration": calibration, "reference": Reference.of(held, served, calibration)}
-    return replace(adapter, card=adapter.card.model_copy(update=update))
+    update = {
+        "backbone_fingerprint": backbone.fingerprint,
+        "calibration": calibration,
+        "reference": Reference.of(held, served, calibration),
+        "data": DataSummary.of(replace(data, samples=fresh.samples)),
+        "calibrated_on": " ".join(map(mark, fresh.samples)),
+    }
+    return replace(adapter, card=adapter.card.model_copy(update=update), trial=Trial(fresh.samples, served))
 
 
 def _held_out_masks(support: Support, classes: tuple[str, ...], recipe: Recipe) -> list[Tensor]:
@@ -133,16 +144,18 @@ def _enough(labels: Tensor, fewest: int) -> bool:
     return len(labels) >= fewest and len(labels.unique()) > 1
 
 
-def _seen(images: Tensor, known: Tensor) -> Tensor:
-    """A mask [N] of the copies of support images, on which the adapter is right far too often."""
-    found = copies(images, torch.cat([known, images]), neighbours=3)  # few: those of other classes are far
-    return torch.from_numpy(found[:, : len(known)].sum(axis=1) > 0)
-
-
-def _check_fresh(data: Dataset, labels: Tensor, seen: int) -> None:
+def _check_fresh(data: Dataset, labels: Tensor, classes: tuple[str, ...], seen: int) -> None:
     if not _enough(labels, FEWEST_FRESH):
         besides = f", besides {seen} that the adapter was trained on" if seen else ""
         raise InvalidData(
             f"{data.name} has {len(labels)} fresh images of {len(labels.unique())} classes{besides}. "
             f"Give at least {FEWEST_FRESH} new images, of two or more classes."
+        )
+    shown = shown_classes(labels, len(classes)).tolist()
+    expected = len(classes) * (1 - (1 - 1 / len(classes)) ** len(labels))  # of as many images, drawn evenly
+    if sum(shown) < SHOWN_CLASSES * expected:
+        lacking = [name for name, has in zip(classes, shown, strict=True) if not has]
+        raise InvalidData(
+            f"{data.name} stands for only {sum(shown)} of the adapter's {len(classes)} classes, and a fit to them "
+            f"would harm the others. Add fresh images of {listed(lacking)}."
         )

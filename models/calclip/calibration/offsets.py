@@ -14,6 +14,13 @@ from torch import Tensor
 from calclip.calibration.correction import Correction
 from calclip.calibration.held_out import HeldOut
 
+SHOWN_IMAGES, SHOWN_SHARE = 5, 0.25
+
+
+def shown_classes(labels: Tensor, classes: int) -> Tensor:
+    """A mask [K] of the classes that labels [N] can speak for: with five images, or a quarter of an even share."""
+    return labels.bincount(minlength=classes) >= min(SHOWN_IMAGES, SHOWN_SHARE * len(labels) / classes)
+
 
 def with_offsets(correction: Correction, held: HeldOut, folds: Sequence[Tensor]) -> tuple[Correction, Tensor]:
     """The correction with offsets, and the out-of-fold logits [N, K] of the clean views.
@@ -21,33 +28,31 @@ def with_offsets(correction: Correction, held: HeldOut, folds: Sequence[Tensor])
     So many numbers flatter the images they were fitted on, so cut-offs and statistics need the latter.
     """
     logits = correction.apply(*held.clean).double()
-    served = logits.clone()
+    served, shown = logits.clone(), shown_classes(held.labels, logits.shape[1])
     for mask in folds:
-        gain, offsets = _fit(logits[~mask], held.labels[~mask])
+        gain, offsets = _fit(logits[~mask], held.labels[~mask], shown)
         served[mask] = gain * logits[mask] + offsets
-    gain, offsets = _fit(logits, held.labels)
+    gain, offsets = _fit(logits, held.labels, shown)
     scaled = replace(correction, gain=gain * correction.gain, blend=gain * correction.blend)
     return replace(scaled, offsets=tuple(offsets.tolist())), served
 
 
-def _fit(logits: Tensor, labels: Tensor) -> tuple[float, Tensor]:
+def _fit(logits: Tensor, labels: Tensor, shown: Tensor) -> tuple[float, Tensor]:
     """The most probable gain and offsets [K], with standard normal priors on log gain and the offsets.
 
-    A class without images keeps 0 and the others sum to 0, so a class is not suppressed for being absent.
+    The sample cannot tell what an offset would take from a class that is not `shown`. So such a class keeps 0,
+    and while there is one, no other may rise above 0.
     """
     hot = F.one_hot(labels, logits.shape[1])
-    present = hot.any(dim=0)
-
-    def centred(values: Tensor) -> Tensor:
-        return present * (values - values[present].mean())
 
     def objective(point: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         scaled = math.exp(point[0]) * logits
-        served = scaled + centred(torch.from_numpy(point[1:]))
+        served = scaled + torch.from_numpy(point[1:])
         errors = served.softmax(dim=1) - hot
-        gradient = np.append(float((errors * scaled).sum()), centred(errors.sum(dim=0)).numpy())
+        gradient = np.append(float((errors * scaled).sum()), errors.sum(dim=0).numpy())
         return float(F.cross_entropy(served, labels, reduction="sum") + point @ point / 2), gradient + point
 
-    size = 1 + len(present)
-    best = minimize(objective, np.zeros(size), jac=True, method="L-BFGS-B", bounds=[(-8, 8)] * size).x
-    return math.exp(best[0]), centred(torch.from_numpy(best[1:]))
+    highest = 8 if shown.all() else 0
+    bounds = [(-8, 8), *((-8, highest) if free else (0, 0) for free in shown.tolist())]
+    best = minimize(objective, np.zeros(len(bounds)), jac=True, method="L-BFGS-B", bounds=bounds).x
+    return math.exp(best[0]), torch.from_numpy(best[1:])

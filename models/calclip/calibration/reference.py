@@ -7,7 +7,7 @@ from torch import Tensor
 
 from calclip.calibration.correction import Fitted
 from calclip.calibration.held_out import HeldOut
-from calclip.calibration.measures import BINS, confidence_bin, ece
+from calclip.calibration.measures import ece
 from calclip.calibration.sals import logit_range
 from calclip.support.balance import class_weights
 
@@ -26,10 +26,7 @@ class Reference:
     range_ratio: float  # mean R(l) / mean R(z)
     disagreement: float  # with zero-shot's label
     unfamiliar: float
-    familiarity: float  # mean
-    confidence_shares: tuple[float, ...]  # by measures.confidence_bin
     class_shares: tuple[float, ...]  # of the predicted labels
-    familiarity_deciles: tuple[float, ...]  # the nine cuts between ten equal shares
 
     @classmethod
     def of(cls, held: HeldOut, served: Tensor, calibration: Fitted) -> "Reference":
@@ -39,7 +36,6 @@ class Reference:
         confidence, predicted = served.softmax(dim=1).max(dim=1)
         plain_confidence, plain = zero_shot.softmax(dim=1).max(dim=1)
         correct, plain_correct = (predicted == held.labels).numpy(), (plain == held.labels).numpy()
-        bins = np.bincount(confidence_bin(confidence.numpy()) - 1, minlength=BINS)
         weights = class_weights(held.labels).numpy()
         return cls(
             images=count,
@@ -52,8 +48,5 @@ class Reference:
             range_ratio=float(logit_range(adapted).mean() / logit_range(zero_shot).mean()),
             disagreement=float((predicted != plain).float().mean()),
             unfamiliar=float((familiar < calibration.unfamiliar_below).float().mean()),
-            familiarity=float(familiar.mean()),
-            confidence_shares=tuple((bins / count).tolist()),
             class_shares=tuple((predicted.bincount(minlength=classes) / count).tolist()),
-            familiarity_deciles=tuple(np.quantile(familiar.numpy(), np.arange(1, 10) / 10).tolist()),
         )

@@ -1,1 +1,1 @@
-"""Measuring a model on labelled images, and the report."""
+"""Measuring a model on labelled images, comparing two, and the report."""

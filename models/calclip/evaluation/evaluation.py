@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from calclip.adapters.store import PathLike
+from calclip.adapters.folder import PathLike
 from calclip.calibration.measures import BINS
 from calclip.calibration.sals import sals
 from calclip.choices import ZERO_SHOT, Tuning, TuningLoss

@@ -1,4 +1,4 @@
-"""An evaluation as one HTML page that needs no other file."""
+"""An evaluation or a comparison as one HTML page that needs no other file."""
 
 import base64
 import io
@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
+from calclip.adapters.folder import PathLike
 from calclip.calibration.measures import BINS
 from calclip.choices import ZERO_SHOT
 from calclip.evaluation.outcomes import MEASURES, Outcomes
@@ -31,13 +32,35 @@ class Mistake:
     confidence: float
 
 
-def page(setting: Mapping[str, object], results: Sequence[Result]) -> str:
+def _template(name: str) -> jinja2.Template:
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("calclip.evaluation", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    return pages.get_template("report.html.jinja").render(
+    return pages.get_template(name)
+
+
+def comparison_page(
+    verdict: str,
+    names: Sequence[str],
+    rows: Sequence[object],
+    notes: Sequence[str],
+    changed: Sequence[object],
+) -> str:
+    return _template("comparison.html.jinja").render(
+        verdict=verdict,
+        names=names,
+        rows=rows,
+        notes=notes,
+        changed=changed,
+        most=MOST_MISTAKES,
+        thumbnail=thumbnail,
+    )
+
+
+def page(setting: Mapping[str, object], results: Sequence[Result]) -> str:
+    return _template("report.html.jinja").render(
         setting=setting,
         results=results,
         measures=MEASURES,
@@ -85,12 +108,16 @@ def mistakes(result: Result) -> list[Mistake]:
     order = np.argsort(-outcomes.confidence, kind="stable")
     found = []
     for index in order[~outcomes.correct[order]][:MOST_MISTAKES].tolist():
-        path, buffer = result.samples[index].path, io.BytesIO()
-        Image.fromarray(THUMBNAIL.read(path)).save(buffer, "JPEG", quality=85)
+        path = result.samples[index].path
         label, predicted = result.classes[outcomes.labels[index]], result.classes[outcomes.predicted[index]]
-        thumbnail = _data_url("image/jpeg", buffer)
-        found.append(Mistake(path.name, thumbnail, label, predicted, float(outcomes.confidence[index])))
+        found.append(Mistake(path.name, thumbnail(path), label, predicted, float(outcomes.confidence[index])))
     return found
+
+
+def thumbnail(path: PathLike) -> str:
+    buffer = io.BytesIO()
+    Image.fromarray(THUMBNAIL.read(path)).save(buffer, "JPEG", quality=85)
+    return _data_url("image/jpeg", buffer)
 
 
 def _picture(figure: Figure) -> str:

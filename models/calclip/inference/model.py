@@ -11,12 +11,13 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from calclip.adapters.adapter import Adapter
-from calclip.backbone.backbone import Backbone
+from calclip.backbone.backbone import Backbone, load_backbone
+from calclip.choices import Precision
 from calclip.errors import CalclipError
 from calclip.images.pixels import Pixels
 from calclip.images.sources import ImageSource, each_image
 from calclip.images.views import render
-from calclip.inference.cases import classifier_for
+from calclip.inference.cases import classifier_for, default_classifier
 from calclip.inference.classifier import Classifier
 from calclip.inference.prediction import Prediction, Query, QueryOptions
 from calclip.prefetch import prefetch
@@ -62,6 +63,16 @@ class Model:
         """The last few are kept, so a loop of calls pays for its class names once."""
         make = partial(classifier_for, self.backbone, self.adapter)
         return cached(LRUCache(CACHED_QUERIES), lock=threading.Lock())(make)
+
+
+def backbone_for(
+    adapter: Adapter, name: str | None, device: str, precision: Precision, resident: Backbone | None = None
+) -> Backbone:
+    """The adapter's backbone, or the named one, once the adapter has been seen to work on it."""
+    if not (resident and adapter.fits(resident)):
+        resident = load_backbone(name or adapter.card.backbone, device, precision)
+    default_classifier(resident, adapter)
+    return resident
 
 
 def _read(classifier: Classifier, image: ImageSource | CalclipError) -> Pixels | CalclipError:

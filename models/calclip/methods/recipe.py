@@ -11,6 +11,7 @@ from calclip.validation import validated
 
 OWN = "Default: the method's own."
 SOME_METHODS = "only some methods read it"
+NEEDED = "once it is set, a release that does not know it must refuse the adapter"
 
 
 class RecipeOptions(TypedDict, total=False):

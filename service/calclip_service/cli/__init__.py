@@ -8,11 +8,13 @@ import typer
 
 from calclip.errors import CalclipError
 from calclip_service.cli.classify import classify
+from calclip_service.cli.compare import compare
 from calclip_service.cli.demo import demo
 from calclip_service.cli.evaluate import evaluate
 from calclip_service.cli.replay import replay
 from calclip_service.cli.serve import serve
 from calclip_service.cli.train import calibrate, train
+from calclip_service.cli.versions import promote, rollback, versions
 
 app = typer.Typer(
     help="Classify images with CLIP, with confidence that can be trusted.",
@@ -25,6 +27,10 @@ app.command()(serve)
 app.command()(train)
 app.command()(calibrate)
 app.command()(evaluate)
+app.command()(compare)
+app.command()(versions)
+app.command()(promote)
+app.command()(rollback)
 app.command()(classify)
 app.command()(replay)
 app.command()(demo)

@@ -10,12 +10,14 @@ import calclip
 from calclip.choices import CalibrationName
 from calclip.errors import InvalidClasses, InvalidInput
 from calclip_service.cli.options import (
+    AdapterOption,
     BackboneOption,
     DeviceOption,
     PrecisionOption,
     TemplatesOption,
     TuningLossOption,
     TuningOption,
+    only,
 )
 
 
@@ -24,7 +26,7 @@ def classify(
     classes: Annotated[
         list[str] | None, Option(help="A,B,C or a JSON array; or repeat it. Default: the adapter's own.")
     ] = None,
-    adapter: Annotated[Path | None, Option(help="An adapter's folder. Default: zero-shot.")] = None,
+    adapter: AdapterOption = None,
     out: Annotated[
         Path | None, Option(help="A .csv or .jsonl file, resumed if begun. Default: standard output.")
     ] = None,
@@ -65,7 +67,7 @@ def classify(
     from calclip_service.bulk.run import classify_files
 
     tally = classify_files(
-        calclip.load(adapter, backbone=backbone, device=device, precision=precision),
+        calclip.load(only(adapter), backbone=backbone, device=device, precision=precision),
         images,
         classes,
         out,

@@ -1,22 +1,25 @@
 """`calclip evaluate`."""
 
 import json
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 import calclip
-from calclip.errors import InvalidInput
 from calclip_service.cli.options import (
     DATA_HELP,
+    AdapterOption,
     BackboneOption,
     DeviceOption,
+    JsonOption,
     PrecisionOption,
+    ReportOption,
     TemplatesOption,
     TuningLossOption,
     TuningOption,
+    check_report,
+    only,
 )
 
 if TYPE_CHECKING:
@@ -25,23 +28,23 @@ if TYPE_CHECKING:
 
 def evaluate(
     data: Annotated[list[Path], Argument(help=f"{DATA_HELP} Each is measured apart.")],
-    adapter: Annotated[Path | None, Option(help="An adapter's folder. Default: zero-shot.")] = None,
+    adapter: AdapterOption = None,
     tuning: TuningOption = None,
     tuning_loss: TuningLossOption = None,
     templates: TemplatesOption = None,
     own_classes: Annotated[
         bool, Option("--own-classes", help="Choose among each folder's classes, not all the adapter's.")
     ] = False,
-    as_json: Annotated[bool, Option("--json", help="Print JSON in place of the table.")] = False,
-    report: Annotated[Path | None, Option(help="Also write a report to this .html file.")] = None,
+    as_json: JsonOption = False,
+    report: ReportOption = None,
     backbone: BackboneOption = None,
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
 ) -> None:
     """Measure accuracy and calibration on labelled images, for zero-shot and each calibration."""
     if report:
-        _check_report(report)
-    model = calclip.load(adapter, backbone=backbone, device=device, precision=precision)
+        check_report(report)
+    model = calclip.load(only(adapter), backbone=backbone, device=device, precision=precision)
     evaluation = calclip.evaluate(
         model, data, templates=templates, tuning=tuning, tuning_loss=tuning_loss, own_classes=own_classes
     )
@@ -52,14 +55,6 @@ def evaluate(
             _print_table(result)
     if report:
         report.write_text(evaluation.to_html(), encoding="utf-8", errors="replace")
-
-
-def _check_report(path: Path) -> None:
-    """Before the long work. The suffix keeps a slip such as `--report labels.csv` from overwriting data."""
-    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
-        raise InvalidInput(f"{path} is not an HTML file's name. Give --report one such as report.html.")
-    if not path.parent.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise InvalidInput(f"Cannot write {path}. Give --report a file in a folder that exists and is yours.")
 
 
 def _print_table(result: "Result") -> None:

@@ -1,16 +1,27 @@
 """The options that several commands share."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from calclip.choices import Precision, Tuning, TuningLoss
+from calclip.errors import InvalidInput
 
 BACKBONE_HELP = "An open_clip architecture/tag, hf-hub:owner/name, or a local folder."
 DATA_HELP = "A folder of class folders, or a CSV file with a path column and a label column."
 
 Data = Annotated[Path, Argument(help=DATA_HELP)]
+AdapterOption = Annotated[
+    list[Path] | None,  # a list, or a second one would replace the first in silence
+    Option("--adapter", help="An adapter's FOLDER or FOLDER@VERSION. Default: zero-shot."),
+]
+JsonOption = Annotated[bool, Option("--json", help="Print JSON in place of the table.")]
+ReportOption = Annotated[Path | None, Option("--report", help="Also write a report to this .html file.")]
+NoPromoteOption = Annotated[
+    bool, Option("--no-promote", help="Save the new version, and go on serving the present one.")
+]
 BackboneOption = Annotated[
     str | None, Option("--backbone", help=f"{BACKBONE_HELP} Default: the adapter's, or ViT-B-32/openai.")
 ]
@@ -28,3 +39,17 @@ TuningOption = Annotated[Tuning | None, Option("--tuning", help="Tune the prompt
 TuningLossOption = Annotated[
     TuningLoss | None, Option("--tuning-loss", help="A range constraint for --tuning.")
 ]
+
+
+def only(adapters: list[Path] | None) -> Path | None:
+    if adapters and len(adapters) > 1:
+        raise InvalidInput("Give --adapter once. To set two side by side, use `calclip compare`.")
+    return adapters[0] if adapters else None
+
+
+def check_report(path: Path) -> None:
+    """Before the long work. The suffix keeps a slip such as `--report labels.csv` from overwriting data."""
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise InvalidInput(f"{path} is not an HTML file's name. Give --report one such as report.html.")
+    if not path.parent.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise InvalidInput(f"Cannot write {path}. Give --report a file in a folder that exists and is yours.")

@@ -1,5 +1,6 @@
 """What `calclip train` and `calclip calibrate` print at the end."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -7,7 +8,7 @@ if TYPE_CHECKING:
     from calclip.adapters.adapter import Adapter
 
 
-def summarise(adapter: "Adapter", folder: Path) -> None:
+def summarise(adapter: "Adapter") -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
@@ -28,4 +29,21 @@ def summarise(adapter: "Adapter", folder: Path) -> None:
             print(
                 "This adapter does not beat zero-shot on held-out images. Add images, or use --method zero-shot."
             )
-    print(f"Saved version {adapter.version} in {folder}. It is served as model={adapter.name}.")
+
+
+def say_saved(adapter: "Adapter", given: Path) -> None:
+    from calclip.adapters.folder import locate
+    from calclip.adapters.history import History
+
+    folder, version = locate(given)[0], adapter.version
+    served = History.read(folder).served
+    if served == version:
+        print(f"Saved version {version} in {folder}, and promoted it.")
+        model = adapter.name
+    else:
+        still = f"The served version is still {served}" if served else "No version is served yet"
+        print(f"Saved version {version} in {folder}, and it is not promoted. {still}.")
+        print(f"To serve it: {shlex.join(['calclip', 'promote', str(folder), version])}")
+        model = f"{adapter.name}@{version}"
+    above = folder.parent if folder.name == adapter.name else folder / ".."
+    print(f"A service started with --adapters {shlex.quote(str(above))} answers for it as model={model}.")

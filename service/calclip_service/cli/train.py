@@ -6,17 +6,23 @@ from typing import Annotated, Unpack
 from typer import Argument, Option
 
 import calclip
-from calclip.choices import DEFAULT_BACKBONE
 from calclip.methods.recipe import RecipeOptions
-from calclip_service.cli.options import BackboneOption, Data, DeviceOption, PrecisionOption
+from calclip_service.cli.options import BackboneOption, Data, DeviceOption, NoPromoteOption, PrecisionOption
 from calclip_service.cli.recipe import with_recipe_options
-from calclip_service.cli.summary import summarise
+from calclip_service.cli.summary import say_saved, summarise
 
 
 @with_recipe_options
 def train(
     data: Data,
     out: Annotated[Path, Option(help="The adapter's folder. It is served under this folder's name.")],
+    no_promote: NoPromoteOption = False,
+    no_inherit: Annotated[
+        bool, Option("--no-inherit", help="Options left out take their defaults, not the served version's.")
+    ] = False,
+    drop_classes: Annotated[
+        bool, Option("--drop-classes", help="Allow the new version to lack classes that the served one has.")
+    ] = False,
     backbone: BackboneOption = None,
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
@@ -24,20 +30,33 @@ def train(
 ) -> None:
     """Teach the model your own classes from a few labelled images of each."""
     model = calclip.train(
-        data, out, backbone=backbone or DEFAULT_BACKBONE, device=device, precision=precision, **options
+        data,
+        out,
+        backbone=backbone,
+        device=device,
+        precision=precision,
+        promote=not no_promote,
+        inherit=not no_inherit,
+        drop_classes=drop_classes,
+        **options,
     )
     assert model.adapter
-    summarise(model.adapter, out)
+    summarise(model.adapter)
+    say_saved(model.adapter, out)
 
 
 def calibrate(
-    adapter: Annotated[Path, Argument(help="The adapter's folder.")],
+    adapter: Annotated[Path, Argument(help="The adapter's FOLDER, or FOLDER@VERSION.")],
     data: Data,
+    no_promote: NoPromoteOption = False,
     backbone: BackboneOption = None,
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
 ) -> None:
     """Fit an adapter's confidence again on fresh labelled images, as a new version."""
-    model = calclip.calibrate(adapter, data, backbone=backbone, device=device, precision=precision)
+    model = calclip.calibrate(
+        adapter, data, backbone=backbone, device=device, precision=precision, promote=not no_promote
+    )
     assert model.adapter
-    summarise(model.adapter, adapter)
+    summarise(model.adapter)
+    say_saved(model.adapter, adapter)

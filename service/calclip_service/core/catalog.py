@@ -8,7 +8,8 @@ from functools import cached_property
 from pathlib import Path
 
 from calclip.adapters.adapter import Adapter
-from calclip.adapters.store import CARD, check_name, load_adapter
+from calclip.adapters.folder import CARD, check_name
+from calclip.adapters.store import load_adapter
 from calclip.backbone.backbone import Backbone, load_backbone
 from calclip.choices import ZERO_SHOT
 from calclip.errors import (

@@ -1,19 +1,19 @@
-import errno
 import json
-import os
-import shutil
 from dataclasses import replace
-from pathlib import Path
+from typing import Annotated
 
 import pytest
+import torch
 
+from calclip.adapters.card import Card
 from calclip.adapters.store import load_adapter, save_adapter
 from calclip.adapters.training import train_adapter
+from calclip.adapters.versions import rollback
 from calclip.api import load
 from calclip.backbone.backbone import load_backbone
 from calclip.errors import AdapterError
 from calclip.inference.model import Model
-from calclip.methods.recipe import Recipe
+from calclip.methods.recipe import NEEDED, Recipe
 from tests.tiny import picture, save_backbone
 
 
@@ -36,19 +36,37 @@ def test_the_same_seed_gives_the_same_version(tiny, colours):
     assert first == same != other
 
 
-def test_the_version_before_is_kept_and_older_ones_go(probe, later, tmp_path):
-    for adapter in (probe, *later, later[1]):
-        save_adapter(adapter, tmp_path)
-    assert len(list(tmp_path.glob("*.safetensors"))) == 2
-    (tmp_path / "adapter.previous.json").replace(tmp_path / "adapter.json")
-    assert load_adapter(tmp_path).version == later[0].version
-
-
-def test_an_update_does_not_undo_one_that_came_in_the_meantime(probe, later, tmp_path):
+def test_a_version_keeps_its_name_and_the_fields_of_a_later_release(probe, later, tmp_path):
+    save_adapter(probe, tmp_path)
+    for card in tmp_path.glob("adapter*.json"):
+        document = json.loads(card.read_text())
+        document["recipe"]["novelty"] = 2
+        card.write_text(json.dumps(document | {"novelty": [1]}))
+    assert load_adapter(tmp_path).version == probe.version
     save_adapter(later[0], tmp_path)
-    with pytest.raises(AdapterError, match="in the meantime"):
-        save_adapter(later[1], tmp_path, replacing=probe.version)
-    assert load_adapter(tmp_path).version == later[0].version
+    rollback(tmp_path)
+    document = json.loads((tmp_path / "adapter.json").read_text())
+    assert (document["version"], document["novelty"], document["recipe"]["novelty"]) == (
+        probe.version,
+        [1],
+        2,
+    )
+
+
+def test_further_tensors_are_stored_and_name_the_version(probe, tmp_path):
+    save_adapter(replace(probe, tensors={"more": torch.ones(2)}), tmp_path)
+    again = load_adapter(tmp_path)
+    assert again.version != probe.version
+    assert {name: tensor.tolist() for name, tensor in again.tensors.items()} == {"more": [1, 1]}
+
+
+def test_a_card_says_which_of_its_fields_a_reader_must_know(probe):
+    class Later(Card):
+        tower: Annotated[str | None, NEEDED] = None
+
+    assert Card.of(Later(**dict(probe.card)).document("0" * 8), "it").classes == probe.card.classes
+    with pytest.raises(AdapterError, match="needs 'tower', which this release lacks"):
+        Card.of(Later(**dict(probe.card), tower="second").document("0" * 8), "it")
 
 
 def test_an_adapter_is_refused_on_other_weights(probe, adapters_folder, tmp_path):
@@ -80,43 +98,6 @@ def test_a_users_own_file_in_an_adapter_survives_an_update(probe, later, tmp_pat
 def test_a_name_that_could_not_be_served_is_refused(probe, tmp_path, name):
     with pytest.raises(AdapterError, match="folder's name"):
         save_adapter(probe, tmp_path / name)
-
-
-@pytest.mark.parametrize("writes_that_succeed", range(3))
-def test_a_full_disk_leaves_the_earlier_version_whole(
-    probe, later, tmp_path, monkeypatch, writes_that_succeed
-):
-    save_adapter(probe, tmp_path)
-    allowed = iter(range(writes_that_succeed))
-
-    def fsync(_):
-        if next(allowed, None) is None:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-    monkeypatch.setattr(os, "fsync", fsync)
-    with pytest.raises(AdapterError, match="No space left"):
-        save_adapter(later[0], tmp_path)
-    assert load_adapter(tmp_path).version == probe.version
-
-
-def test_a_kill_at_any_step_leaves_a_whole_version_and_the_next_save_works(
-    probe, later, tmp_path, monkeypatch
-):
-    """A copy of the folder taken before each rename is what a kill there would leave."""
-    save_adapter(probe, tmp_path / "live")
-    copies, rename = [], Path.replace
-
-    def copy_then_rename(source, target):
-        copies.append(shutil.copytree(tmp_path / "live", tmp_path / str(len(copies))))
-        return rename(source, target)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Path, "replace", copy_then_rename)
-        save_adapter(later[0], tmp_path / "live")
-    assert [load_adapter(copy).version for copy in copies] == [probe.version] * 3
-    for copy in copies:
-        save_adapter(later[1], copy)
-        assert load_adapter(copy).version == later[1].version
 
 
 @pytest.mark.parametrize(

@@ -48,8 +48,6 @@ def test_the_reference_describes_every_held_out_image(default):
     reference = default.card.reference
     assert (reference.images, reference.accuracy) == (24, 1)
     assert reference.class_shares == pytest.approx([1 / 3] * 3)
-    assert sum(reference.confidence_shares) == pytest.approx(1)
-    assert reference.familiarity_deciles[0] < reference.familiarity < reference.familiarity_deciles[-1]
 
 
 def test_file_names_and_repeated_files_change_nothing(tiny, default, colours_folder, tmp_path):

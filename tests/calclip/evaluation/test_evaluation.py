@@ -6,6 +6,7 @@ import pytest
 
 import calclip
 from calclip.adapters.training import train_adapter
+from calclip.backbone.encoder import Encoder
 from calclip.errors import InferenceFailed, InvalidData, UnknownClasses
 from calclip.evaluation import evaluation
 from calclip.inference.model import Model
@@ -101,7 +102,7 @@ def test_a_costly_scorer_runs_once_an_image_and_a_second_run_encodes_nothing(
     first = calclip.evaluate(model, three).to_dict()
     encode, contexts = Prompts.encode, []
     monkeypatch.setattr(Prompts, "encode", lambda self, batch: contexts.extend(batch) or encode(self, batch))
-    monkeypatch.delattr(type(tiny), "embed")
+    monkeypatch.delattr(Encoder, "embed")
     assert calclip.evaluate(model, three).to_dict() == first
     assert len(contexts) == 6
 

@@ -27,9 +27,14 @@ def test_the_public_names_are_these_and_the_manual_has_each():
         "Model",
         "Prediction",
         "calibrate",
+        "compare",
         "evaluate",
         "load",
+        "promote",
+        "prune",
+        "rollback",
         "train",
+        "versions",
     ]
     for name in calclip.__all__:
         assert getattr(calclip, name).__name__ == name

@@ -23,11 +23,11 @@ TRUTH = [0] * 16 + [1] * 3
     ids=["finds the rare class", "ignores the rare class", "both are perfect"],
 )
 def test_the_advice_to_use_zero_shot_counts_classes_equally(
-    tiny, colours, tmp_path, capsys, adapted, zero_shot, advised
+    tiny, colours, capsys, adapted, zero_shot, advised
 ):
     adapter = train_adapter(tiny, colours, Recipe())
     served, plain = (F.one_hot(torch.tensor(labels), 2).float() for labels in (adapted, zero_shot))
     held = HeldOut(served[:, None], plain[:, None], torch.ones(19, 1), torch.tensor(TRUTH))
     reference = Reference.of(held, served, adapter.card.calibration)
-    summarise(replace(adapter, card=adapter.card.model_copy(update={"reference": reference})), tmp_path)
+    summarise(replace(adapter, card=adapter.card.model_copy(update={"reference": reference})))
     assert ("does not beat zero-shot" in capsys.readouterr().out) == advised

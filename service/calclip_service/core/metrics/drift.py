@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 
-from calclip.adapters.adapter import Card
+from calclip.adapters.card import Card
 from calclip.calibration.measures import BINS
 from calclip.inference.prediction import Prediction
 from calclip.names import class_key

@@ -1,0 +1,66 @@
+"""`calclip compare`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+import calclip
+from calclip_service.cli.options import (
+    BackboneOption,
+    Data,
+    DeviceOption,
+    JsonOption,
+    PrecisionOption,
+    ReportOption,
+    check_report,
+)
+
+if TYPE_CHECKING:
+    from calclip.evaluation.comparison import Comparison
+
+MOST_ROWS = 23  # three measures, and the twenty classes that fell most
+MOST_CHANGES = 10
+
+
+def compare(
+    first: Annotated[Path, Argument(help="The FOLDER or FOLDER@VERSION to measure against.")],
+    second: Annotated[Path, Argument(help="The FOLDER or FOLDER@VERSION that the verdict is about.")],
+    data: Data,
+    as_json: JsonOption = False,
+    report: ReportOption = None,
+    backbone: BackboneOption = None,
+    device: DeviceOption = "auto",
+    precision: PrecisionOption = "auto",
+) -> None:
+    """Score two versions on the same labelled images, and say whether the second is better."""
+    if report:
+        check_report(report)
+    comparison = calclip.compare(first, second, data, backbone=backbone, device=device, precision=precision)
+    if as_json:
+        print(json.dumps(comparison.to_dict(), indent=2))
+    else:
+        _print(comparison)
+    if report:
+        report.write_text(comparison.to_html(), encoding="utf-8", errors="replace")
+
+
+def _print(comparison: "Comparison") -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    headings = (*(adapter.version for adapter in comparison.adapters), "change", "95% interval")
+    table = Table(
+        Column(overflow="fold"), *(Column(name, justify="right", no_wrap=True) for name in headings)
+    )
+    rows, changed = comparison.rows(), comparison.changed
+    for row in rows[:MOST_ROWS]:
+        table.add_row(*row)
+    Console(markup=False, emoji=False, highlight=False).print(table)
+    print(*comparison.notes(), sep="\n")
+    for one in changed[:MOST_CHANGES]:
+        print(f"  {one.change}: {one.path!r} was {one.first.label} and is now {one.second.label}")
+    if len(rows) > MOST_ROWS or len(changed) > MOST_CHANGES:
+        print("--json gives every class and every image.")
+    print(comparison.verdict)
