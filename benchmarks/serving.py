@@ -27,10 +27,12 @@ def field(arguments, folder):
         litserve, infinity = [(1, 1), (1, 16), (cores, 1), (cores, 8)], [8, 32]
     else:
         litserve, infinity = [(1, 1), (cores // 4, 32), (cores // 2, 32), (cores - 2, 16)], [32, 128]
-    yield from (contenders.litserve(python, backbone, device, *setting) for setting in litserve)
-    patch = "16" if "B-16" in backbone else "32"
-    subprocess.run([python, contenders.PEERS / "infinity_model.py", folder, patch], check=True)
-    yield from (contenders.infinity(python, folder, device, batch) for batch in infinity)
+    if arguments.peer != "infinity":
+        yield from (contenders.litserve(python, backbone, device, *setting) for setting in litserve)
+    if arguments.peer != "litserve":
+        patch = "16" if "B-16" in backbone else "32"
+        subprocess.run([python, contenders.PEERS / "infinity_model.py", folder, patch], check=True)
+        yield from (contenders.infinity(python, folder, device, batch) for batch in infinity)
 
 
 def measure(contender, arguments):
@@ -40,7 +42,9 @@ def measure(contender, arguments):
         load.saturate(server.url, requests, 2, clients, processes)  # warm-up
         rate = load.throughput(load.saturate(server.url, requests, arguments.seconds, clients, processes))
         lone = load.saturate(server.url, requests, arguments.seconds / 2, 1)
-        steady = load.arrive(server.url, requests, arguments.seconds, arguments.rate)
+        steady = load.arrive(
+            server.url, requests, arguments.seconds / (1 if arguments.device == "cpu" else 2), arguments.rate
+        )
         load.throughput(lone + steady)
         return [rate, *load.latency(lone), *load.latency(steady), server.megabytes()]
 
@@ -57,9 +61,11 @@ def main():
     parser.add_argument(
         "--backbone", default="ViT-B-32/openai", help="ViT-B-32/openai, ViT-B-16/openai or a folder named so"
     )
+    parser.add_argument("--peer", choices=["litserve", "infinity"], help="default: both")
     parser.add_argument("--seconds", type=float, default=12)
-    parser.add_argument("--rate", type=float, default=10, help="arrivals a second in the fixed-rate run")
+    parser.add_argument("--rate", type=float, help="of fixed arrivals, a second; default: 10, or 100 on CUDA")
     arguments = parser.parse_args()
+    arguments.rate = arguments.rate or (10 if arguments.device == "cpu" else 100)
 
     print(f"| | images/s | lone p50 ms | lone p99 | p50 at {arguments.rate:g}/s | p99 | MB |")
     runs = {}

@@ -17,6 +17,26 @@ TINY = {
     "vision_cfg": {"image_size": 32, "patch_size": 8, "width": 64, "head_width": 32, "layers": 3},
     "text_cfg": {"context_length": 32, "width": 32, "heads": 2, "layers": 3},
 }
+SIGLIP = {
+    "embed_dim": 64,
+    "init_logit_bias": -10,
+    "init_logit_scale": 2.3,
+    "custom_text": True,
+    "vision_cfg": {
+        "image_size": 160,
+        "timm_model_name": "test_vit",
+        "timm_model_pretrained": False,
+        "timm_pool": "map",
+        "timm_proj": "none",
+    },
+    "text_cfg": TINY["text_cfg"] | {"no_causal_mask": True, "proj_bias": True, "pool_type": "last"},
+}
+RESNET = TINY | {"vision_cfg": {"image_size": 64, "layers": [1, 1, 1, 1], "width": 16, "patch_size": None}}
+OTHERS = {
+    "gelu": (TINY | {"quick_gelu": False}, {"resize_mode": "longest", "interpolation": "bilinear"}),
+    "resnet": (RESNET, {}),
+    "siglip": (SIGLIP, {"mean": [0.5] * 3, "std": [0.5] * 3, "resize_mode": "squash"}),
+}
 
 
 def save_backbone(folder, config=TINY, seed=0, preprocess=None):

@@ -15,7 +15,7 @@ from torch import Tensor
 from calclip.backbone.checkpoints import Checkpoint, open_checkpoint
 from calclip.backbone.devices import resolve_devices, resolve_precision
 from calclip.backbone.digests import clip_digests
-from calclip.backbone.encoder import Encoder
+from calclip.backbone.encoder import Encoder, fitting_in_memory
 from calclip.backbone.tokens import Tokenizer
 from calclip.backbone.towers.image import image_tower
 from calclip.backbone.towers.placement import Placement
@@ -43,7 +43,8 @@ class Backbone(Encoder):
         super().__init__(partial(image_tower, model.visual), preprocess, devices, precision)
 
         del model.visual
-        self.text = text_tower(model, Placement(devices[0]))
+        with fitting_in_memory():
+            self.text = text_tower(model, Placement(devices[0]))
         self.size: int = self.text(self.tokenizer([""])).shape[1]  # of an embedding
         self._prompts: LRUCache[bytes, NDArray[np.float32]] = LRUCache(CACHED_PROMPTS)
         self._lock = threading.Lock()

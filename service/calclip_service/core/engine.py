@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from calclip.backbone.backbone import Backbone
+from calclip.backbone.encoder import Encoder
 from calclip.errors import InferenceFailed
 from calclip.images.pixels import Pixels
 from calclip.inference.classifier import Classifier
@@ -24,7 +25,7 @@ from calclip_service.watchdog import Watchdog
 log = logging.getLogger(__name__)
 
 HUNG_SECONDS = 120
-BROKEN_AFTER = 16  # images in a row; no picture can make a tower raise, so the device is at fault
+BROKEN_AFTER = 16  # images in a row, in failures that no picture can cause
 
 Results = list[Prediction | InferenceFailed]
 
@@ -49,7 +50,7 @@ class Engine:
         self._changed = threading.Condition()
         self._threads: list[threading.Thread] = []
         self._stopped = False
-        self._failures = 0
+        self._failures: dict[Encoder, int] = {}  # of the towers whose last image failed
 
     def start(self, lanes: int) -> None:
         self._threads = [
@@ -68,8 +69,8 @@ class Engine:
     def fault(self) -> str | None:
         if not all(thread.is_alive() for thread in self._threads):
             return "An inference thread has died"
-        if self._failures >= BROKEN_AFTER:
-            return f"The last {self._failures} images all failed on the device"
+        if (failures := max(self._failures.copy().values(), default=0)) >= BROKEN_AFTER:
+            return f"The last {failures} images all failed on the device"
         return self.watchdog.fault()
 
     def submit(self, job: Job) -> Future[Results | Tensor]:
@@ -125,13 +126,16 @@ class Engine:
         """A batch that fails, say for want of memory, is halved. An image that fails alone gets NaN."""
         try:
             features = backbone.embed(pixels)
-            self._failures = 0
+            if features.isfinite().any() or backbone.works():  # a picture may overflow fp16 by itself
+                self._failures.pop(backbone, None)
+            else:
+                self._failures[backbone] = self._failures.get(backbone, 0) + len(pixels)
             return features
         except Exception as error:
             log.error("A batch of %d failed: %r", len(pixels), error)
         if len(pixels) > 1:
             return torch.cat([self._embed(backbone, half) for half in np.array_split(pixels, 2)])
-        self._failures += 1
+        self._failures[backbone] = self._failures.get(backbone, 0) + 1
         return torch.full((1, backbone.size), torch.nan)
 
     def _finish(self, group: list[Job], features: Tensor) -> None:

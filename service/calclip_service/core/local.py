@@ -12,6 +12,7 @@ import torch
 from cachetools import LRUCache
 from torch import Tensor
 
+from calclip.backbone.devices import resolve_devices
 from calclip.errors import CalclipError, InferenceFailed, Unavailable
 from calclip.images.pixels import Pixels
 from calclip.inference.cases import classifier_for
@@ -47,11 +48,12 @@ class LocalCore:
         self.engine = Engine(self.metrics)
         self._feedback = Feedback(self.catalog, self.metrics)
         watchdog = Watchdog(HUNG_ASIDE_SECONDS)
+        cuda = resolve_devices(settings.device)[0].type == "cuda"
         # Several threads, so that a long list blocks no short one.
-        self._prepare = Aside("Encoding class names", 4, watchdog)
-        self._score = Aside("Scoring with learned prompts", 1, watchdog)
-        self._tune = Aside("Test-time tuning", 1, watchdog)
-        self._load = Aside("Loading a model", 1, Watchdog(float("inf")))
+        self._prepare = Aside("Encoding class names", 4, watchdog, cuda)
+        self._score = Aside("Scoring with learned prompts", 1, watchdog, cuda)
+        self._tune = Aside("Test-time tuning", 1, watchdog, cuda)
+        self._load = Aside("Loading a model", 1, Watchdog(float("inf")), cuda)
         self.faults: list[Callable[[], str | None]] = [self.engine.fault, watchdog.fault]
         self._classifiers: LRUCache[Key, Classifier] = LRUCache(CACHED_CLASSES, _cost)
         self._preparing: WeakValueDictionary[Key, asyncio.Lock] = WeakValueDictionary()

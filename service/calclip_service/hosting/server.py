@@ -97,7 +97,9 @@ async def _serve(settings: Settings, workers: Sequence[BaseProcess], address: st
 
     async def live() -> None:
         async with core.running():
-            log.info("Ready on %s with %s", url, ", ".join(core.catalog.entries))
+            models = await core.models()
+            names, first = ", ".join(model.name for model in models), models[0]
+            log.info("Ready on %s with %s (%s, %s)", url, names, first.device, first.precision)
             await asyncio.Event().wait()
 
     living = asyncio.create_task(live())

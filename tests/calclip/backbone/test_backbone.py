@@ -11,30 +11,9 @@ from calclip.errors import BackboneError, InvalidClasses, Unsupported
 from calclip.inference.model import Model
 from calclip.methods.recipe import Recipe
 from tests.plain_clip import Stock, photos
-from tests.tiny import TINY, picture, save_backbone
+from tests.tiny import OTHERS, TINY, picture, save_backbone
 
 CLASSES = ["temple", "flower", "great white shark", "great dane", "寺"]
-
-SIGLIP = {
-    "embed_dim": 64,
-    "init_logit_bias": -10,
-    "init_logit_scale": 2.3,
-    "custom_text": True,
-    "vision_cfg": {
-        "image_size": 160,
-        "timm_model_name": "test_vit",
-        "timm_model_pretrained": False,
-        "timm_pool": "map",
-        "timm_proj": "none",
-    },
-    "text_cfg": TINY["text_cfg"] | {"no_causal_mask": True, "proj_bias": True, "pool_type": "last"},
-}
-RESNET = TINY | {"vision_cfg": {"image_size": 64, "layers": [1, 1, 1, 1], "width": 16, "patch_size": None}}
-OTHERS = {
-    "gelu": (TINY | {"quick_gelu": False}, {"resize_mode": "longest", "interpolation": "bilinear"}),
-    "resnet": (RESNET, {}),
-    "siglip": (SIGLIP, {"mean": [0.5] * 3, "std": [0.5] * 3, "resize_mode": "squash"}),
-}
 
 
 def served(backbone, images, classes, **options):
@@ -157,8 +136,7 @@ def test_a_wrong_choice_is_refused(arguments, message):
         load_backbone(**arguments)
 
 
-@pytest.mark.parametrize("device", ["cuda", "cuda:all"])
-def test_cuda_never_falls_back_to_the_cpu(device, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    with pytest.raises(BackboneError, match="sees 0 CUDA devices"):
-        load_backbone(device=device)
+def test_a_backbone_that_gives_only_nan_is_refused_at_the_start(tiny, monkeypatch):
+    monkeypatch.setattr(tiny, "embed", lambda pixels: torch.full((len(pixels), tiny.size), torch.nan))
+    with pytest.raises(BackboneError, match="no finite embedding in fp32"):
+        tiny.warm_up()

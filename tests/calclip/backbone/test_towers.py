@@ -1,24 +1,20 @@
-"""Reduced precision, and the CUDA path: on a GPU where there is one, and as far as a CPU allows."""
+"""Reduced precision, and what a CPU can show of the CUDA path. The rest is in tests/gpu."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 
-from calclip.adapters.training import train_adapter
-from calclip.backbone.backbone import load_backbone
 from calclip.backbone.checkpoints import open_checkpoint
 from calclip.backbone.towers import int8, threads
-from calclip.backbone.towers.graphs import LADDER, rung
+from calclip.backbone.towers.graphs import LADDER
 from calclip.backbone.towers.image import image_tower
 from calclip.backbone.towers.placement import Placement
-from calclip.inference.model import Model
-from calclip.methods.recipe import Recipe
 from tests.plain_clip import photos
-from tests.tiny import picture
 
 CPU = torch.device("cpu")
 
@@ -85,27 +81,12 @@ def test_passes_share_the_cores_and_give_them_back(monkeypatch):
 
 
 def test_every_batch_size_has_a_graph_that_wastes_less_than_half():
-    assert all(count <= rung(count) < 2 * count for count in range(1, LADDER[-1] + 1))
+    assert LADDER[0] == 1
+    assert all(larger <= 2 * smaller for smaller, larger in pairwise(LADDER))
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-3), ("fp16", 0.05)])
-def test_graphs_give_the_cpus_embeddings_at_every_size_and_from_many_threads(
-    tiny, tiny_folder, precision, tolerance
-):
-    backbone = load_backbone(str(tiny_folder), "cuda:all", precision)
-    batches = [noise(count, seed=count) for count in (*range(1, 20), LADDER[-1] + 3)] * 3
-    with ThreadPoolExecutor(6) as pool:
-        for batch, embeddings in zip(batches, pool.map(backbone.embed, batches), strict=True):
-            torch.testing.assert_close(embeddings, tiny.embed(batch), atol=tolerance, rtol=0)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("method", ["auto", "coop", "cocoop", "maple"])
-def test_an_adapter_trained_on_a_gpu_gives_the_same_answer_on_a_cpu(tiny, tiny_folder, colours, method):
-    backbone = load_backbone(str(tiny_folder), "cuda")
-    adapter = train_adapter(backbone, colours, Recipe(method=method, epochs=None if method == "auto" else 2))
-    there, here = (
-        Model(one, adapter).classify(picture(), calibration="sals").served for one in (backbone, tiny)
-    )
-    np.testing.assert_allclose(there, here, atol=0.02)
+@pytest.mark.parametrize("width", [48, 40, 7])
+def test_int8_is_right_at_a_width_that_is_no_multiple_of_its_rotation(width):
+    x, weight = torch.randn((2, 32, width), generator=torch.Generator().manual_seed(0))
+    layer = Placement(CPU, int8=True).dense(weight, torch.zeros(32))
+    assert F.cosine_similarity(layer(x), x @ weight.T).min() > 0.999

@@ -28,3 +28,10 @@ async def test_a_text_pass_stops_once_its_caller_has_left(tiny):
     left.set()
     await until(lambda: outcomes)
     assert isinstance(outcomes[0], Unavailable)
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(("cuda", "threads"), [(False, 5), (True, 1)])
+async def test_a_thread_outlasts_its_task_on_cuda_alone(cuda, threads):
+    aside = Aside("Text", 1, Watchdog(60), cuda)
+    assert len({await aside(threading.current_thread) for _ in range(5)}) == threads

@@ -217,3 +217,14 @@ async def test_ordinary_requests_flow_past_slow_text_tuning_and_decoding(
     assert not slow.done()
     release.set()
     assert (await slow).status_code == 200
+
+
+async def test_a_tower_that_gives_only_nan_is_unhealthy_but_no_picture_can_make_it_so(client):
+    client.tower.fault = lambda pixels, features: features.masked_fill(is_green(pixels)[:, None], torch.nan)
+    for _ in range(engine.BROKEN_AFTER):
+        assert (await post(client, GREEN)).status_code == 500
+    assert (await client.get("/healthz")).status_code == 200
+    client.tower.fault = lambda pixels, features: features * torch.nan
+    for _ in range(engine.BROKEN_AFTER):
+        await post(client)
+    assert (await client.get("/healthz")).status_code == 503

@@ -1,5 +1,7 @@
 """A linear layer in 8-bit integers, for `--precision int8` on x86."""
 
+import math
+
 import scipy.linalg
 import torch
 from torch import Tensor
@@ -23,9 +25,8 @@ class Int8Dense(Dense):
     """
 
     def __init__(self, weight: Tensor, bias: Tensor, activation: Activation) -> None:
-        self._rotation: Tensor = (
-            torch.tensor(scipy.linalg.hadamard(ROTATED), dtype=torch.float32) / ROTATED**0.5
-        )
+        block = math.gcd(ROTATED, weight.shape[1])  # a block must not reach into the next token
+        self._rotation: Tensor = torch.tensor(scipy.linalg.hadamard(block), dtype=torch.float32) / block**0.5
         weight = self._rotated(weight)
         steps = weight.abs().amax(dim=1).clamp(min=1e-12) / weight_levels()
         levels = (weight / steps[:, None]).round()
@@ -35,7 +36,7 @@ class Int8Dense(Dense):
         self._zeros, self._rounding = torch.zeros(len(steps), dtype=torch.int64), torch.tensor(MIDDLE + 0.5)
 
     def _rotated(self, x: Tensor) -> Tensor:
-        return (x.reshape(-1, ROTATED) @ self._rotation).view(x.shape)
+        return (x.reshape(-1, len(self._rotation)) @ self._rotation).view(x.shape)
 
     def __call__(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         x = self._rotated(x)
