@@ -27,7 +27,7 @@ from calclip.inference.cases import classifier_for
 from calclip.inference.prediction import Prediction, Query
 from calclip.methods.recipe import Recipe
 from calclip.support.support_set import Support
-from calclip_service.core.catalog import Entry
+from calclip_service.core.entry import Entry
 from calclip_service.core.metrics.registry import Metrics
 from calclip_service.ids import Claim
 from calclip_service.protocol import Plan

@@ -62,5 +62,17 @@ def probe(tiny, colours, adapters_folder):
 
 
 @pytest.fixture(scope="session")
+def variants(tiny, colours):
+    """Four adapters of the colours that differ in their weights, not yet saved."""
+    return [train_adapter(tiny, colours, Recipe(method="linear-probe", epochs=n)) for n in (20, 25, 30, 35)]
+
+
+@pytest.fixture(scope="session")
+def fresh_folder(tmp_path_factory):
+    """Colours that no adapter is trained on."""
+    return save_colours(tmp_path_factory.mktemp("data") / "fresh", 20, first_seed=100)
+
+
+@pytest.fixture(scope="session")
 def anyio_backend():
     return "asyncio"

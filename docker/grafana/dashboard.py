@@ -112,7 +112,10 @@ def health() -> list[Any]:
         .color_mode(kinds.BigValueColorMode.BACKGROUND)
         .thresholds(colours((None, "green"), (1, "red"))),
         figure(
-            "Replicas", "That serve this model.", "none", f"count(calclip_model_info{{{MODEL}}}) or vector(0)"
+            "Replicas",
+            "That serve this model.",
+            "none",
+            f"count(group by (job, instance) (calclip_model_info{{{MODEL}}})) or vector(0)",
         ),
         figure(
             "Labels",

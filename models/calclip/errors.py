@@ -96,6 +96,14 @@ class AdapterError(CalclipError):
     code = "adapter_error"
 
 
+class UnknownVersion(AdapterError):
+    """The folder never held this version, or it was pruned."""
+
+
+class OtherBackbone(AdapterError):
+    """The adapter was trained on another model than this one."""
+
+
 def listed(names: Sequence[object], most: int = 10) -> str:
     """Quote the first few names for a message, each cut to a readable length."""
     quoted = [repr(text if len(text := str(name)) <= 120 else f"{text[:120]}...") for name in names[:most]]

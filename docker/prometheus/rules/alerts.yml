@@ -16,7 +16,7 @@ groups:
         keep_firing_for: 5m
         labels: {severity: warning, evidence: label-free}
         annotations:
-          summary: The images sent to {{ $labels.model }} are unlike those that it was calibrated on.
+          summary: The images sent to {{ $labels.model }}@{{ $labels.version }} are unlike those that it was calibrated on.
           runbook: docs/runbook.md#calclipdrift
 
       - alert: CalclipMiscalibrated
@@ -27,7 +27,7 @@ groups:
         keep_firing_for: 5m
         labels: {severity: critical, evidence: measured}
         annotations:
-          summary: The confidence of {{ $labels.model }} is off by {{ $value | humanizePercentage }} (ECE).
+          summary: The confidence of {{ $labels.model }}@{{ $labels.version }} is off by {{ $value | humanizePercentage }} (ECE).
           runbook: docs/runbook.md#calclipmiscalibrated
 
       - alert: CalclipAccuracyDropped
@@ -40,7 +40,7 @@ groups:
         keep_firing_for: 5m
         labels: {severity: critical, evidence: measured}
         annotations:
-          summary: The accuracy of {{ $labels.model }} is {{ $value | humanizePercentage }} below its reference.
+          summary: The accuracy of {{ $labels.model }}@{{ $labels.version }} is {{ $value | humanizePercentage }} below its reference.
           runbook: docs/runbook.md#calclipaccuracydropped
 
   - name: calclip-serving
@@ -85,3 +85,11 @@ groups:
         annotations:
           summary: Replica {{ $labels.instance }} cannot load {{ $value }} of its adapter folders.
           runbook: docs/runbook.md#calclipadapterdamaged
+
+      - alert: CalclipAdaptersFolderLost
+        expr: calclip_adapters_folder_lost > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Replica {{ $labels.instance }} cannot read its adapters folder, and would restart without them.
+          runbook: docs/runbook.md#calclipadaptersfolderlost

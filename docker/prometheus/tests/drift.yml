@@ -25,7 +25,7 @@ tests:
         exp_alerts:
           - exp_labels: {model: pets, version: v1, severity: warning, evidence: label-free}
             exp_annotations:
-              summary: The images sent to pets are unlike those that it was calibrated on.
+              summary: The images sent to pets@v1 are unlike those that it was calibrated on.
               runbook: docs/runbook.md#calclipdrift
 
   - name: unfamiliar images alert even at the usual confidence

@@ -86,6 +86,22 @@ tests:
         expr: *firing
         exp_samples: [{labels: '{alertname="CalclipAdapterDamaged"}', value: 1}]
 
+  - name: the adapters folder is lost, and comes back
+    interval: 1m
+    input_series:
+      - *served
+      - {series: 'calclip_adapters_folder_lost{job="any", instance="one"}', values: 0 1x3 0x4}
+    promql_expr_test:
+      - eval_time: 2m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 3m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="CalclipAdaptersFolderLost"}', value: 1}]
+      - eval_time: 6m
+        expr: *firing
+        exp_samples: []
+
   - name: labels that trickle in over hours are judged together
     interval: 1m
     input_series:

@@ -13,7 +13,7 @@ from calclip.adapters.card import Card
 from calclip.adapters.folder import Document
 from calclip.backbone.backbone import Backbone
 from calclip.data.datasets import Sample
-from calclip.errors import AdapterError
+from calclip.errors import OtherBackbone
 from calclip.methods.base import Weights
 from calclip.support.embedded import unit
 from calclip.support.folds import copies
@@ -40,10 +40,14 @@ class Adapter:
     # `replace` leaves this out, so an adapter that was changed never keeps a stored version's name.
     stored: Document | None = field(default=None, init=False)
 
+    def all_tensors(self) -> dict[str, Tensor]:
+        own = {f"method.{name}": tensor for name, tensor in self.weights.items()}
+        return own | {"prototypes": self.prototypes, "known": self.known, **self.tensors}
+
     def serialised_tensors(self) -> bytes:
-        tensors = {f"method.{name}": tensor for name, tensor in self.weights.items()}
-        tensors |= {"prototypes": self.prototypes, "known": self.known, **self.tensors}
-        return safetensors.torch.save({name: tensor.contiguous().clone() for name, tensor in tensors.items()})
+        return safetensors.torch.save(
+            {name: one.contiguous().clone() for name, one in self.all_tensors().items()}
+        )
 
     @classmethod
     def from_serialised(cls, card: Card, data: bytes) -> "Adapter":
@@ -76,7 +80,7 @@ class Adapter:
 
     def task(self, backbone: Backbone) -> Task:
         if not self.fits(backbone):
-            raise AdapterError(
+            raise OtherBackbone(
                 f"Adapter {self.name!r} was trained on {self.card.backbone}, and {backbone.name} has other "
                 "weights or settings. Use that backbone, or train the adapter again."
             )

@@ -19,7 +19,7 @@ import orjson
 from filelock import FileLock
 
 from calclip.choices import ZERO_SHOT
-from calclip.errors import AdapterError
+from calclip.errors import AdapterError, UnknownVersion, listed
 from calclip.names import is_unicode
 
 FORMAT = 2
@@ -89,6 +89,21 @@ def read_card(path: Path) -> Document:
         case {"format": int(), "version": str(version)} if VERSION.fullmatch(version):
             return dict(document)
     raise ValueError(f"{path.name} has no format or no version")
+
+
+def find_card(folder: Path, version: str) -> Document | None:
+    """Format 1's two versions have no files of their own."""
+    for name in (card_name(version), CARD, PREVIOUS_CARD) if VERSION.fullmatch(version) else ():
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if (card := read_card(folder / name))["version"] == version:
+                return card
+    return None
+
+
+def no_version(folder: Path, version: str) -> UnknownVersion:
+    return UnknownVersion(
+        f"{folder} has no version {listed([version])}. `calclip versions` lists those it has."
+    )
 
 
 def read_weights(folder: Path, document: Document) -> bytes:

@@ -19,12 +19,12 @@ from calclip.adapters.folder import (
     Document,
     card_name,
     check_format,
+    no_version,
     read_card,
     reading,
     write,
     write_card,
 )
-from calclip.errors import AdapterError, listed
 
 log = logging.getLogger(__name__)
 
@@ -74,9 +74,7 @@ class History:
 
     def card(self, version: str) -> Document:
         if version not in self.cards:
-            raise AdapterError(
-                f"{self.folder} has no version {listed([version])}. `calclip versions` lists those that it has."
-            )
+            raise no_version(self.folder, version)
         return self.cards[version]
 
     def secure(self) -> None:

@@ -10,13 +10,13 @@ from calclip.adapters.adapter import Adapter
 from calclip.adapters.card import Card
 from calclip.adapters.folder import (
     CARD,
-    VERSION,
     Document,
     PathLike,
-    card_name,
     check_destination,
     check_format,
+    find_card,
     locate,
+    no_version,
     read_card,
     read_weights,
     reading,
@@ -90,14 +90,13 @@ def open_card(folder: Path, document: Document) -> Card:
 
 
 def _document(folder: Path, version: str | None) -> Document:
-    if version is None:
-        if (folder / CARD).is_file():
-            return {name: value for name, value in read_card(folder / CARD).items() if name != BEFORE}
-        if History.read(folder).cards:
-            raise AdapterError(
-                f"{folder} serves no version yet. Promote one, or name one as {folder}@VERSION."
-            )
+    if version is not None:
+        if not (card := find_card(folder, version)):
+            raise no_version(folder, version)
+    elif (folder / CARD).is_file():
+        card = read_card(folder / CARD)
+    elif History.read(folder).cards:
+        raise AdapterError(f"{folder} serves no version yet. Promote one, or name one as {folder}@VERSION.")
+    else:
         raise AdapterError(f"{folder} has no {CARD}. Give a folder that `calclip train` wrote.")
-    if VERSION.fullmatch(version) and (folder / card_name(version)).is_file():
-        return read_card(folder / card_name(version))
-    return History.read(folder).card(version)  # format 1's two have no files of their own
+    return {name: value for name, value in card.items() if name != BEFORE}

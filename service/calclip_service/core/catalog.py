@@ -1,170 +1,128 @@
-"""The models being served: the resident backbones, and the adapters folder as it is now."""
+"""The models that can be asked for: the resident backbones, each adapter's served version, and its others."""
 
 import logging
-import math
-import time
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
 
-from calclip.adapters.adapter import Adapter
-from calclip.adapters.folder import CARD, check_name
-from calclip.adapters.store import load_adapter
-from calclip.backbone.backbone import Backbone, load_backbone
-from calclip.choices import ZERO_SHOT
-from calclip.errors import (
-    AdapterError,
-    BackboneError,
-    CalclipError,
-    Unavailable,
-    UnknownModel,
-    listed,
-    suggestion,
-)
-from calclip.inference.cases import default_classifier
-from calclip.inference.classifier import Classifier
-from calclip.methods.registry import METHODS
-from calclip_service.ids import digest
-from calclip_service.protocol import ModelInfo
+from cachetools import TTLCache
+
+from calclip.adapters.folder import CARD, VERSION, find_card
+from calclip.adapters.store import load_version
+from calclip.errors import AdapterError, Unavailable, UnknownModel, UnknownVersion, listed, suggestion
+from calclip_service.core.entry import Entry, Key
+from calclip_service.core.residents import Residents
+from calclip_service.core.shelf import Shelf
+from calclip_service.core.watching import Watch
 from calclip_service.settings import Settings
 
 log = logging.getLogger(__name__)
 
-RETIRED_SECONDS = 600  # how long requests that began on a replaced version have to finish
-RETRY_SECONDS = 60  # a backbone's download may fail for a passing reason
-
-
-@dataclass(frozen=True, eq=False)
-class Entry:
-    name: str
-    version: str
-    backbone: Backbone
-    adapter: Adapter | None = None
-    classifier: Classifier | None = None  # for an adapter's default query
-
-    @cached_property
-    def class_list(self) -> str:
-        return digest(self.adapter.card.classes) if self.adapter else ""
-
-    def info(self) -> ModelInfo:
-        card = self.adapter and self.adapter.card
-        method = card.recipe.method if card else ZERO_SHOT
-        return ModelInfo(
-            name=self.name,
-            version=self.version,
-            backbone=self.backbone.alias,
-            device=",".join(map(str, self.backbone.devices)),
-            precision=self.backbone.precision,
-            method=method,
-            classes=card.classes if card else None,
-            templates=card.recipe.templates if card else None,
-            unseen_classes=METHODS[method].unseen_classes,
-            fitted=bool(card and card.calibration),
-            accuracy=card.reference.accuracy if card and card.reference else None,
-            ece=card.reference.ece if card and card.reference else None,
-        )
-
-
-@dataclass(frozen=True)
-class Folder:
-    """What came of the last look at one adapter folder."""
-
-    stamp: object
-    entry: Entry | None  # after a damaged update, still the version before it
-    problem: str | None = None
-    retry: float = math.inf  # when to read it again though it has not changed
+FAILED_SECONDS = 5  # before a version that did not load is read again
 
 
 class Catalog:
-    """One thread loads and refreshes. Readers take no lock, as each dict is replaced whole."""
+    """One thread loads and refreshes, and one fetches. Readers take no lock, as each dict is replaced whole."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._folders: dict[str, Folder] = {}
-        self._plain: dict[str, Entry] = {}  # the backbones alone, by digest
-        self._aliases: dict[str, Entry] = {}
-        self._versions: dict[tuple[str, str], tuple[Entry, float]] = {}  # with when each was last current
-        self.entries: dict[str, Entry] = {}
+        self._settings, self._residents, self._shelf = settings, Residents(settings), Shelf()
+        self._watch = Watch(settings.adapters, "adapters" in settings.model_fields_set, self._residents.entry)
+        self._pinned: set[Key] = set()  # on the shelf, asked for by version, and still in their folders
+        self._failed: TTLCache[Key, bool] = TTLCache(1024, FAILED_SECONDS)
+        self.entries: dict[str, Entry] = {}  # what a name alone stands for
 
     @property
     def damaged(self) -> int:
-        return sum(folder.problem is not None for folder in self._folders.values())
+        return sum(folder.problem is not None for folder in self._watch.folders.values())
+
+    @property
+    def lost(self) -> bool:
+        return self._watch.lost is not None
+
+    def answering(self) -> list[Entry]:
+        """The served versions, and those that callers have pinned lately."""
+        return [*self.entries.values(), *filter(None, map(self._shelf.get, self._pinned.copy()))]
+
+    def in_memory(self) -> set[Key]:
+        return {entry.key for entry in self.entries.values()} | self._shelf.keys()
 
     def load(self) -> None:
         if (self._settings.adapters / CARD).exists():
             raise AdapterError(
                 f"{self._settings.adapters} is itself an adapter. Give --adapters the folder above it."
             )
-        for name in dict.fromkeys(self._settings.backbone):
-            self._keep(self._open(name))
+        for name in self._settings.backbone:
+            self._residents.open(name)
         self.refresh()
 
-    def find(self, name: str) -> Entry:
-        """A model by name. Names are only ever looked up, never opened."""
-        if entry := self.entries.get(name) or self._aliases.get(name):
-            return entry
-        raise UnknownModel(f"There is no model {listed([name])}. {suggestion(name, self.entries)}")
-
-    def version(self, name: str, version: str) -> Entry:
-        if not (found := self._versions.get((name, version))):
-            raise Unavailable(f"Model {name!r} changed while this request waited. Send it again.")
-        return found[0]
-
     def refresh(self) -> None:
-        """Polling, unlike file events, also works on network and Docker Desktop mounts."""
-        paths = sorted(card.parent for card in self._settings.adapters.glob(f"[!.]*/{CARD}"))
-        self._folders = {path.name: self._look_at(path) for path in paths}
-        entries = {entry.name: entry for entry in self._plain.values()} | {
-            name: folder.entry for name, folder in self._folders.items() if folder.entry
+        self._watch.look()
+        entries = {entry.name: entry for entry in self._residents.plain.values()} | {
+            name: folder.entry for name, folder in self._watch.folders.items() if folder.entry
         }
-        for name in self.entries.keys() - entries.keys():
-            log.info("Removed adapter %r", name)
-        now = time.monotonic()
-        recent = {key: found for key, found in self._versions.items() if now - found[1] < RETIRED_SECONDS}
-        self._versions = recent | {(entry.name, entry.version): (entry, now) for entry in entries.values()}
+        for name, entry in self.entries.items():
+            if name not in entries:
+                log.info("Removed adapter %r", name)
+            if entries.get(name) is not entry:
+                self._shelf.put(entry)  # for the requests that began on it
         self.entries = entries
+        shelved = self._shelf.keys()
+        self._pinned -= {key for key in self._pinned.copy() if key not in shelved or self._pruned(*key)}
 
-    def _look_at(self, path: Path) -> Folder:
-        last = self._folders.get(path.name, Folder(None, None))
-        stamp = None
+    def find(self, model: str) -> Entry | Key:
+        """`NAME` or `NAME@VERSION`: its entry, or what to `fetch`. A name is only ever looked up, never opened."""
+        name, _, version = model.rpartition("@")
+        if entry := self._named(model):
+            return entry
+        if (entry := self._named(name)) and entry.version == version:
+            return entry
+        if not entry and name not in self._watch.folders:
+            raise UnknownModel(
+                f"There is no model {listed([model])}. {suggestion(name or model, self.entries)}"
+            )
+        if name not in self._watch.folders or not VERSION.fullmatch(version):
+            raise _no_version(name, version)
+        return self.use((name, version)) if (name, version) in self._pinned else (name, version)
+
+    def use(self, key: Key) -> Entry | Key:
+        """A version that `find` gave earlier: its entry, or what to `fetch` if it has left memory since."""
+        entry = self.held(key)
+        if entry and entry is not self.entries.get(entry.name):
+            self._shelf.put(entry)
+        return entry or key
+
+    def held(self, key: Key) -> Entry | None:
+        served = self._named(key[0])
+        return served if served and served.key == key else self._shelf.get(key)
+
+    def fetch(self, key: Key) -> Entry:
+        """Read a version from its folder."""
+        name, version = key
+        if key not in self._failed:
+            try:
+                entry = self._shelf.get(key)
+                if not entry or self._pruned(*key):
+                    entry = self._residents.entry(load_version(self._settings.adapters / name, version))
+                self._shelf.put(entry)
+                self._pinned.add(key)
+                return entry
+            except Exception as error:  # its text holds paths, which are not the caller's business
+                if isinstance(error, UnknownVersion) and not self.lost:
+                    raise _no_version(name, version) from None
+                log.error(
+                    "Cannot load version %s of adapter %r: %s", version, name, str(error) or repr(error)
+                )
+                self._failed[key] = True
+        raise Unavailable(f"Version {version} of {name!r} does not load. The service's log has the cause.")
+
+    def _named(self, name: str) -> Entry | None:
+        return self.entries.get(name) or self._residents.aliases.get(name)
+
+    def _pruned(self, name: str, version: str) -> bool:
         try:
-            files = (path / CARD, *path.glob("weights-*"))
-            stamp = {(file.name, (s := file.stat()).st_ino, s.st_size, s.st_ctime_ns) for file in files}
-            if stamp == last.stamp and time.monotonic() < last.retry:
-                return last
-            entry = self._entry(load_adapter(path))
-        except Exception as error:  # whatever is wrong with one adapter, the others serve
-            problem = str(error) if isinstance(error, CalclipError) else repr(error)
-            if problem != last.problem:
-                log.error("Skipped adapter %r: %s", path.name, problem)
-            retry = time.monotonic() + RETRY_SECONDS if isinstance(error, BackboneError) else math.inf
-            return Folder(stamp, last.entry, problem, retry)
-        if last.entry and last.entry.version == entry.version:
-            return Folder(stamp, last.entry)
-        log.info("Serving adapter %r, version %s", entry.name, entry.version)
-        return Folder(stamp, entry)
+            return not self.lost and not find_card(self._settings.adapters / name, version)
+        except (OSError, ValueError):
+            return False  # what is in memory is still whole
 
-    def _entry(self, adapter: Adapter) -> Entry:
-        check_name(adapter.name)
-        card = adapter.card
-        named = (entry for entry in self._plain.values() if entry.backbone.name == card.backbone)
-        resident = self._plain.get(card.backbone_digest) or next(named, None)
-        backbone = resident.backbone if resident else self._open(card.backbone)
-        classifier = default_classifier(backbone, adapter)
-        self._keep(backbone)
-        return Entry(adapter.name, adapter.version, backbone, adapter, classifier)
 
-    def _open(self, name: str) -> Backbone:
-        log.info("Loading backbone %s", name)
-        backbone = load_backbone(name, self._settings.device, self._settings.precision)
-        backbone.warm_up()
-        return backbone
-
-    def _keep(self, backbone: Backbone) -> None:
-        """One model under two names is kept once, and answers to both."""
-        if backbone.digest not in self._plain:
-            name = f"{ZERO_SHOT}:{backbone.alias}" if self._plain else ZERO_SHOT
-            name += f"@{backbone.version}" if name in self._aliases else ""  # two folders of one name
-            self._plain = self._plain | {backbone.digest: Entry(name, backbone.version, backbone)}
-        aliases = (f"{ZERO_SHOT}:{alias}" for alias in (backbone.alias, backbone.alias.partition("/")[0]))
-        self._aliases = dict.fromkeys(aliases, self._plain[backbone.digest]) | self._aliases
+def _no_version(name: str, version: str) -> UnknownModel:
+    return UnknownModel(
+        f"Model {listed([name])} has no version {listed([version])}. `calclip versions` lists an adapter's."
+    )

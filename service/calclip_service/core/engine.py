@@ -85,6 +85,7 @@ class Engine:
             if jobs := self._next_batch():
                 with self.watchdog.watching("An image batch"):
                     self._run(jobs)
+            del jobs  # or an idle thread would keep a retired adapter in memory
 
     def _next_batch(self) -> list[Job]:
         """Whatever waits now for the oldest job's backbone. No timer: batches form while the device is busy."""

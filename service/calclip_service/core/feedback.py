@@ -40,7 +40,7 @@ class Feedback:
 
     def _classes(self, claim: Claim) -> dict[str, str] | None:
         """The claim's fixed classes by digest. None if they were the caller's, or are not known here."""
-        entry = self._catalog.entries.get(claim.model)
+        entry = self._catalog.held((claim.model, claim.version)) or self._catalog.entries.get(claim.model)
         if entry and entry.adapter and entry.class_list not in self._class_lists:
             self._class_lists[entry.class_list] = {digest([n]): n for n in entry.adapter.card.classes}
         return self._class_lists.get(claim.class_list)

@@ -6,23 +6,20 @@ import itertools
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from weakref import WeakSet, WeakValueDictionary
 
 import torch
-from cachetools import LRUCache
 from torch import Tensor
 
 from calclip.backbone.devices import resolve_devices
 from calclip.errors import CalclipError, InferenceFailed, Unavailable
 from calclip.images.pixels import Pixels
-from calclip.inference.cases import classifier_for
-from calclip.inference.classifier import Classifier
 from calclip.inference.prediction import Prediction, Query
-from calclip.limits import MAX_CLASSES
 from calclip.support.embedded import Embedded
 from calclip_service.core.aside import Aside
-from calclip_service.core.catalog import Catalog, Entry
+from calclip_service.core.catalog import Catalog
+from calclip_service.core.classifiers import Classifiers
 from calclip_service.core.engine import Engine, Job
+from calclip_service.core.entry import Entry, Key
 from calclip_service.core.feedback import Feedback
 from calclip_service.core.metrics.registry import Metrics
 from calclip_service.ids import Claim
@@ -35,10 +32,7 @@ log = logging.getLogger(__name__)
 REFRESH_SECONDS = 1.0
 TRIM_TURNS = 10
 LARGEST_CHUNK = 32
-CACHED_CLASSES = 4 * MAX_CLASSES
 HUNG_ASIDE_SECONDS = 1800  # the largest class list takes minutes on a CPU
-
-Key = tuple[str, str, Query]
 
 
 class LocalCore:
@@ -50,21 +44,19 @@ class LocalCore:
         watchdog = Watchdog(HUNG_ASIDE_SECONDS)
         cuda = resolve_devices(settings.device)[0].type == "cuda"
         # Several threads, so that a long list blocks no short one.
-        self._prepare = Aside("Encoding class names", 4, watchdog, cuda)
+        self._classifiers = Classifiers(Aside("Encoding class names", 4, watchdog, cuda), self.metrics)
         self._score = Aside("Scoring with learned prompts", 1, watchdog, cuda)
         self._tune = Aside("Test-time tuning", 1, watchdog, cuda)
         self._load = Aside("Loading a model", 1, Watchdog(float("inf")), cuda)
+        self._fetch = Aside("Loading a version", 1, Watchdog(float("inf")), cuda)
         self.faults: list[Callable[[], str | None]] = [self.engine.fault, watchdog.fault]
-        self._classifiers: LRUCache[Key, Classifier] = LRUCache(CACHED_CLASSES, _cost)
-        self._preparing: WeakValueDictionary[Key, asyncio.Lock] = WeakValueDictionary()
-        self._unused: WeakSet[Classifier] = WeakSet()  # each one's first use is the cache miss
         self._ready = False
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator["LocalCore"]:
         """Load and warm the models, and follow the adapters folder until the block ends."""
         await self._load(self.catalog.load)
-        self.metrics.follow(self.catalog.entries.values(), self.catalog.damaged)
+        self._keep_up()
         self.engine.start(max(entry.backbone.lanes for entry in self.catalog.entries.values()))
         following = asyncio.create_task(self._follow())
         self._ready = True
@@ -82,14 +74,21 @@ class LocalCore:
                 if turn % TRIM_TURNS == 0:
                     await self._load(_return_free_memory)
                 await self._load(self.catalog.refresh)
-                self.metrics.follow(self.catalog.entries.values(), self.catalog.damaged)
+                self._keep_up()
             except Exception:
                 log.exception("Cannot read the adapters folder")
 
+    def _keep_up(self) -> None:
+        self.metrics.follow(self.catalog.answering(), self.catalog.damaged, self.catalog.lost)
+        self._classifiers.keep_only(self.catalog.in_memory())
+
+    async def _entry(self, found: Entry | Key) -> Entry:
+        return found if isinstance(found, Entry) else await self._fetch(lambda: self.catalog.fetch(found))
+
     async def plan(self, model: str, query: Query) -> Plan:
         self._require_ready()
-        entry = self.catalog.find(model)
-        classifier = await self._classifier(entry, query)
+        entry = await self._entry(self.catalog.find(model))
+        classifier = await self._classifiers.get(entry, query)
         return Plan(
             model=entry.name,
             version=entry.version,
@@ -104,10 +103,9 @@ class LocalCore:
         )
 
     async def classify(self, plan: Plan, pixels: Pixels) -> list[Prediction | CalclipError]:
-        entry = self.catalog.version(plan.model, plan.version)
-        classifier = await self._classifier(entry, plan.query)
-        self.metrics.cache_lookup(hit=classifier not in self._unused)
-        self._unused.discard(classifier)
+        entry = await self._entry(self.catalog.use((plan.model, plan.version)))
+        classifier = await self._classifiers.get(entry, plan.query)
+        self._classifiers.count_use(classifier)
         # One piece at a time, so that others get their turn between the 64 views of a tuned image.
         step = entry.backbone.batch_size
         jobs = (Job(classifier, pixels[start : start + step]) for start in range(0, len(pixels), step))
@@ -124,22 +122,6 @@ class LocalCore:
             results += [result for part in parts for result in part]
         self.metrics.predicted(entry, plan, [result for result in results if isinstance(result, Prediction)])
         return results
-
-    async def _classifier(self, entry: Entry, query: Query) -> Classifier:
-        if entry.classifier and query == Query():
-            return entry.classifier
-        key = entry.name, entry.version, query
-        if cached := self._classifiers.get(key):
-            return cached
-        async with self._preparing.setdefault(key, asyncio.Lock()):  # equal requests share one text pass
-            if key not in self._classifiers:
-                with self.metrics.timing("text"):
-                    made = await self._prepare(
-                        lambda: classifier_for(entry.backbone, entry.adapter, query, entry.classifier)
-                    )
-                self._classifiers[key] = made
-                self._unused.add(made)
-            return self._classifiers[key]
 
     async def feedback(self, labels: list[tuple[Claim, str]]) -> int:
         self._require_ready()
@@ -167,7 +149,3 @@ def _return_free_memory() -> None:
     """glibc keeps what a load or a cache's turnover has freed, scattered over each thread's heap."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
-
-
-def _cost(classifier: Classifier) -> int:
-    return max(32, len(classifier.classes))

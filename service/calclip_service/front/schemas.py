@@ -21,7 +21,8 @@ class Options(BaseModel, extra="forbid"):
         default=None, description="Two or more names. Default: an adapter's own.", examples=[["cat", "dog"]]
     )
     model: str = Field(
-        default=ZERO_SHOT, description="An adapter's name, zero-shot, or zero-shot:<backbone>."
+        default=ZERO_SHOT,
+        description="An adapter's NAME or NAME@VERSION, zero-shot, or zero-shot:<backbone>.",
     )
     calibration: CalibrationName | None = Field(
         default=None, description="Default: sals-fitted for an adapter, sals with tuning."

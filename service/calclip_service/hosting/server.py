@@ -33,8 +33,6 @@ def run(settings: Settings) -> None:
     count = settings.workers or max(
         1, min(32, usable_cores() - 2) if cuda else usable_cores() // CPU_CORES_A_WORKER
     )
-    if "adapters" in settings.model_fields_set and not settings.adapters.is_dir():
-        log.warning("The adapters folder %s does not exist yet", settings.adapters)
     signing_secret(settings)  # a state folder that cannot be written fails here, in one line
     listeners = _listen(settings, count)
     host, port = listeners[0].getsockname()[:2]

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from calclip.calibration.measures import ece, noise_floor
+from calclip.choices import ZERO_SHOT
 from calclip.data.datasets import Dataset, Sample
 from calclip.errors import CalclipError
 from calclip.images.sources import file_bytes
@@ -44,7 +46,7 @@ class Replay:
         fields = {"model": self.model, "top_k": "1"}
         if classes := client.models().get(self.model, {}).get("classes"):
             data.labels(classes)  # refuses a class that the adapter lacks, before anything is counted
-        else:
+        elif re.split("[:@]", self.model)[0] == ZERO_SHOT:  # /models lists no adapter's other versions
             fields["classes"] = json.dumps(data.classes)
         # Shuffled: class after class would look like drift, and rightly so.
         samples = random.Random(self.seed).sample(data.samples, len(data.samples))[: self.limit]

@@ -17,11 +17,6 @@ from calclip.methods.recipe import NEEDED, Recipe
 from tests.tiny import picture, save_backbone
 
 
-@pytest.fixture(scope="module")
-def later(tiny, colours):
-    return [train_adapter(tiny, colours, Recipe(method="linear-probe", epochs=epochs)) for epochs in (2, 3)]
-
-
 def test_an_adapter_comes_back_whole_under_its_folders_name(tiny, probe, tmp_path):
     save_adapter(probe, tmp_path / "new" / "größe")
     again = load_adapter(tmp_path / "new" / "größe")
@@ -36,14 +31,14 @@ def test_the_same_seed_gives_the_same_version(tiny, colours):
     assert first == same != other
 
 
-def test_a_version_keeps_its_name_and_the_fields_of_a_later_release(probe, later, tmp_path):
+def test_a_version_keeps_its_name_and_the_fields_of_a_later_release(probe, variants, tmp_path):
     save_adapter(probe, tmp_path)
     for card in tmp_path.glob("adapter*.json"):
         document = json.loads(card.read_text())
         document["recipe"]["novelty"] = 2
         card.write_text(json.dumps(document | {"novelty": [1]}))
     assert load_adapter(tmp_path).version == probe.version
-    save_adapter(later[0], tmp_path)
+    save_adapter(variants[0], tmp_path)
     rollback(tmp_path)
     document = json.loads((tmp_path / "adapter.json").read_text())
     assert (document["version"], document["novelty"], document["recipe"]["novelty"]) == (
@@ -87,10 +82,10 @@ def test_a_folder_of_other_files_is_left_alone(probe, tmp_path, name):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "mine")]
 
 
-def test_a_users_own_file_in_an_adapter_survives_an_update(probe, later, tmp_path):
+def test_a_users_own_file_in_an_adapter_survives_an_update(probe, variants, tmp_path):
     save_adapter(probe, tmp_path)
     (tmp_path / "weights-mine.safetensors").write_text("mine")
-    save_adapter(later[0], tmp_path)
+    save_adapter(variants[0], tmp_path)
     assert (tmp_path / "weights-mine.safetensors").read_text() == "mine"
 
 

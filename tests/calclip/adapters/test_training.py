@@ -22,8 +22,8 @@ def default(tiny, colours):
 
 
 @pytest.fixture(scope="module")
-def fresh(tmp_path_factory):
-    return read_dataset(save_colours(tmp_path_factory.mktemp("fresh") / "fresh", 20, first_seed=100))
+def fresh(fresh_folder):
+    return read_dataset(fresh_folder)
 
 
 def predictions(backbone, adapter, data):

@@ -42,6 +42,15 @@ def test_another_backbone_gets_its_own_embeddings(tiny, colours, tmp_path):
     assert not torch.allclose(embed_views(tiny, colours.samples[:2]), embed_views(other, colours.samples[:2]))
 
 
+def test_a_file_that_changes_after_it_was_hashed_is_refused_and_poisons_nothing(tiny, colours, tmp_path):
+    sample = colours.samples[0]
+    (tmp_path / "changed.png").write_bytes(png("green", 999))
+    with pytest.raises(CalclipError, match="changed while it was being read"):
+        embed_views(tiny, [replace(sample, path=tmp_path / "changed.png")])
+    expected = tiny.embed(render(sample.path, [CLEAN], tiny.preprocess))
+    torch.testing.assert_close(embed_views(tiny, [sample])[0], expected)
+
+
 def test_a_damaged_cache_is_named(tiny, colours, tmp_path):
     (tmp_path / "cache").mkdir()
     (tmp_path / "cache" / "embeddings.sqlite").write_text("not a database" * 100)

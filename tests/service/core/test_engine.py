@@ -140,7 +140,7 @@ async def test_a_batch_that_is_out_of_memory_is_run_in_parts(client):
 
 
 async def test_a_fault_in_one_adapter_spares_its_batch_mates(client):
-    client.core.catalog.find("colours").classifier.predict = lambda batch: 1 / 0
+    vars(client.core.catalog.find("colours").classifier)["scorer"] = lambda batch: 1 / 0  # it is frozen
     replies = await one_batch(client, [(RED, "model=colours"), (RED,)])
     assert [reply.status_code for reply in replies] == [500, 200]
 

@@ -9,7 +9,7 @@ import torch
 from prometheus_client.parser import text_string_to_metric_families
 
 from calclip.calibration.measures import BINS, confidence_bin, ece
-from calclip_service.core.catalog import Entry
+from calclip_service.core.entry import Entry
 from calclip_service.core.metrics import drift, models
 from calclip_service.core.metrics.labelled import bin_index
 from calclip_service.core.metrics.registry import Metrics

@@ -11,14 +11,18 @@ from prometheus_client.registry import Collector
 
 from calclip.choices import ZERO_SHOT
 from calclip.inference.prediction import Prediction
-from calclip_service.core.catalog import RETIRED_SECONDS, Entry
+from calclip_service.core.entry import Entry
 from calclip_service.core.metrics import drift, labelled
 from calclip_service.core.metrics.labelled import Labelled, Sample
+from calclip_service.core.shelf import RETIRED_SECONDS
 from calclip_service.ids import Claim
 
 KEPT_SECONDS = RETIRED_SECONDS + 300  # after its last use, a version still has to be scraped
 FAMILIES = {
-    "calclip_model_info": ("gauge", "1 for each model version that this replica serves."),
+    "calclip_model_info": (
+        "gauge",
+        "1 for each model version that this replica serves, or is asked for by name.",
+    ),
     "calclip_predictions": ("counter", "Images classified, in any configuration."),
     **drift.FAMILIES,
     **labelled.FAMILIES,

@@ -20,7 +20,7 @@ from prometheus_client.registry import Collector
 
 from calclip.errors import CalclipError
 from calclip.inference.prediction import Prediction
-from calclip_service.core.catalog import Entry
+from calclip_service.core.entry import Entry
 from calclip_service.core.metrics.models import ModelMetrics
 from calclip_service.ids import Claim
 from calclip_service.protocol import Exchange, Plan
@@ -46,6 +46,7 @@ class Metrics:
         self._errors = Counter("calclip_errors", "Failed requests and images.", ["reason"], registry=r)
         self._cache = Counter("calclip_class_cache", "Class list lookups.", ["result"], registry=r)
         self._damaged = Gauge("calclip_damaged_adapters", "Adapter folders that do not load.", registry=r)
+        self._lost = Gauge("calclip_adapters_folder_lost", "1 while it cannot be read.", registry=r)
         self._models = ModelMetrics()
         r.register(self._models)
         r.register(GpuMemory())
@@ -64,10 +65,11 @@ class Metrics:
     def exposition(self) -> bytes:
         return generate_latest(self.registry)
 
-    def follow(self, entries: Iterable[Entry], damaged: int) -> None:
+    def follow(self, entries: Iterable[Entry], damaged: int, lost: bool = False) -> None:
         """Called every second with the models being served."""
         self._models.follow(entries)
         self._damaged.set(damaged)
+        self._lost.set(lost)
 
     def stage(self, stage: str, seconds: float) -> None:
         self._stages.labels(stage).observe(seconds)
