@@ -7,19 +7,12 @@ import pytest
 
 from calclip.adapters.store import load_adapter
 from calclip.methods.registry import METHODS
-from calclip_service.cli import main
 from tests.tiny import save_colours
 
 
 @pytest.fixture
-def calclip(monkeypatch, capsys, tiny_folder):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["calclip", *map(str, arguments), "--backbone", str(tiny_folder)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code, capsys.readouterr().out
-
-    return run
+def calclip(command, tiny_folder):
+    return lambda *arguments: command(*arguments, "--backbone", tiny_folder)
 
 
 def test_training_ends_with_held_out_figures_and_calibrating_makes_a_new_version(
