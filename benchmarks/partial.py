@@ -6,6 +6,7 @@ Every second image of each FRESH folder is calibrated on, and the others are mea
 """
 
 import argparse
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -41,12 +42,18 @@ def main():
     parser.add_argument("train")
     parser.add_argument("fresh", nargs="+")
     arguments = parser.parse_args()
+    logging.disable(logging.WARNING)  # each draw would name its absent classes
     backbone = load_backbone()
     adapter = train_adapter(backbone, read_dataset(arguments.train), Recipe())
     for fresh in map(read_dataset, arguments.fresh):
         for share in SHARES:
-            draws = [changes(backbone, adapter, fresh, share, seed) for seed in range(DRAWS if share < 1 else 1)]
-            print(f"{fresh.name}, {share:.0%} of the classes: {draws.count(None)} of {len(draws)} refused", end="")
+            draws = [
+                changes(backbone, adapter, fresh, share, seed) for seed in range(DRAWS if share < 1 else 1)
+            ]
+            print(
+                f"{fresh.name}, {share:.0%} of the classes: {draws.count(None)} of {len(draws)} refused",
+                end="",
+            )
             if found := list(filter(None, draws)):
                 accuracy, absent, loss = np.transpose(found)
                 print(f"; accuracy {accuracy.mean():+.1f} (worst {accuracy.min():+.1f})", end="")

@@ -9,6 +9,7 @@ from torch import Tensor
 from calclip.adapters.adapter import Adapter, Trial
 from calclip.adapters.card import Card, DataSummary, mark
 from calclip.backbone.backbone import Backbone
+from calclip.calibration.correction import PRIOR
 from calclip.calibration.familiarity import known_rows
 from calclip.calibration.fitting import fit_correction, with_cut_offs
 from calclip.calibration.held_out import HeldOut
@@ -98,7 +99,16 @@ def calibrate_adapter(backbone: Backbone, adapter: Adapter, data: Dataset) -> Ad
     fresh = images.images(~seen)
     held = HeldOut.score(task, scorer, adapter.known, fresh)
     weights = torch.ones(len(held.labels), dtype=torch.float64)
-    correction = fit_correction(held, weights, foreseen=False)
+    marks, earlier = list(map(mark, fresh.samples)), adapter.card.calibration
+    if lacking := _lacking(held.labels, task.classes):
+        # A new fit could take images from these classes unseen. A gain and `with_offsets` cannot.
+        log.warning(
+            "There are too few images of %s, so they keep every image that they get now.", listed(lacking)
+        )
+        correction = earlier.correction if earlier else PRIOR
+        marks = list(dict.fromkeys(adapter.card.calibrated_on.split() + marks))
+    else:
+        correction = fit_correction(held, weights, foreseen=False)
     correction, served = with_offsets(correction, held, folds(fresh, recipe.seed))
     calibration = with_cut_offs(correction, held, served, weights, recipe.coverage)
     update = {
@@ -106,7 +116,7 @@ def calibrate_adapter(backbone: Backbone, adapter: Adapter, data: Dataset) -> Ad
         "calibration": calibration,
         "reference": Reference.of(held, served, calibration),
         "data": DataSummary.of(replace(data, samples=fresh.samples)),
-        "calibrated_on": " ".join(map(mark, fresh.samples)),
+        "calibrated_on": " ".join(marks),
     }
     return replace(adapter, card=adapter.card.model_copy(update=update), trial=Trial(fresh.samples, served))
 
@@ -151,11 +161,16 @@ def _check_fresh(data: Dataset, labels: Tensor, classes: tuple[str, ...], seen: 
             f"{data.name} has {len(labels)} fresh images of {len(labels.unique())} classes{besides}. "
             f"Give at least {FEWEST_FRESH} new images, of two or more classes."
         )
-    shown = shown_classes(labels, len(classes)).tolist()
+    lacking = _lacking(labels, classes)
     expected = len(classes) * (1 - (1 - 1 / len(classes)) ** len(labels))  # of as many images, drawn evenly
-    if sum(shown) < SHOWN_CLASSES * expected:
-        lacking = [name for name, has in zip(classes, shown, strict=True) if not has]
+    if (shown := len(classes) - len(lacking)) < SHOWN_CLASSES * expected:
         raise InvalidData(
-            f"{data.name} stands for only {sum(shown)} of the adapter's {len(classes)} classes, and a fit to them "
+            f"{data.name} stands for only {shown} of the adapter's {len(classes)} classes, and a fit to them "
             f"would harm the others. Add fresh images of {listed(lacking)}."
         )
+
+
+def _lacking(labels: Tensor, classes: tuple[str, ...]) -> list[str]:
+    return [
+        name for name, shown in zip(classes, shown_classes(labels, len(classes)), strict=True) if not shown
+    ]

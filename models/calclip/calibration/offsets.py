@@ -33,6 +33,8 @@ def with_offsets(correction: Correction, held: HeldOut, folds: Sequence[Tensor])
         gain, offsets = _fit(logits[~mask], held.labels[~mask], shown)
         served[mask] = gain * logits[mask] + offsets
     gain, offsets = _fit(logits, held.labels, shown)
+    if correction.offsets:
+        offsets += gain * offsets.new_tensor(correction.offsets)
     scaled = replace(correction, gain=gain * correction.gain, blend=gain * correction.blend)
     return replace(scaled, offsets=tuple(offsets.tolist())), served
 

@@ -133,6 +133,25 @@ def test_calibrating_on_too_little_is_refused(tiny, default, fresh, chosen):
         calibrate_adapter(tiny, default, replace(fresh, samples=fresh.samples[chosen]))
 
 
+def test_calibrating_without_a_class_takes_no_image_from_it(tiny, default, fresh, caplog):
+    before = predictions(tiny, default, fresh)
+    names = "red", "green"
+    samples = tuple(replace(s, label=names[n % 2]) for n, s in enumerate(fresh.samples) if s.label in names)
+    after = predictions(tiny, calibrate_adapter(tiny, default, replace(fresh, samples=samples)), fresh)
+    assert [one.label for one in after[:20]] == [one.label for one in before[:20]] == ["deep_blue"] * 20
+    assert "too few images of 'deep_blue'" in caplog.text
+
+
+def test_calibrating_on_two_classes_of_ten_is_refused(tiny, colours, fresh):
+    def numbered(data, count):
+        samples = tuple(replace(sample, label=str(n % count)) for n, sample in enumerate(data.samples))
+        return replace(data, classes=tuple(map(str, range(count))), samples=samples)
+
+    adapter = train_adapter(tiny, numbered(colours, 10), Recipe())
+    with pytest.raises(InvalidData, match="only 2 of the adapter's 10 classes"):
+        calibrate_adapter(tiny, adapter, numbered(fresh, 2))
+
+
 def test_calibrating_on_a_class_that_the_adapter_lacks_is_refused(tiny, default, fresh):
     with pytest.raises(UnknownClasses, match="purple"):
         calibrate_adapter(tiny, default, replace(fresh, classes=(*fresh.classes, "purple")))

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 from torch.nn.functional import cross_entropy, one_hot
@@ -24,8 +26,8 @@ def fitted(held, foreseen=True):
     return fit_correction(held, torch.ones(len(held.labels), dtype=torch.float64), foreseen=foreseen)
 
 
-def offset(held):
-    return with_offsets(RAW, held, [torch.arange(len(held.labels)) % 4 == fold for fold in range(4)])
+def offset(held, correction=RAW):
+    return with_offsets(correction, held, [torch.arange(len(held.labels)) % 4 == fold for fold in range(4)])
 
 
 def error(correction, held):
@@ -74,11 +76,13 @@ def test_offsets_are_not_judged_on_the_images_they_were_fitted_on():
     assert flattered < cross_entropy(held.adapted[:, 0], held.labels) < fair
 
 
-def test_a_class_without_images_is_not_suppressed():
-    held = simulated(500, 4)
-    offsets = offset(held.images(held.labels < 2))[0].offsets
-    assert offsets[2:] == (0, 0)
-    assert sum(offsets) == pytest.approx(0, abs=1e-9)
+def test_a_class_without_images_loses_none_while_the_others_are_put_right():
+    held = simulated(2000, 4, lambda true, _: true + torch.tensor([4.0, -1, 0, 0]))
+    earlier = replace(RAW, offsets=(0.0, 0.5, -0.5, 0.0))
+    correction, _ = offset(held.images(held.labels < 2), earlier)
+    before, after = (one.apply(*held.clean).argmax(dim=1) for one in (earlier, correction))
+    assert torch.equal(after[before >= 2], before[before >= 2])
+    assert (after == held.labels).sum() > (before == held.labels).sum()
 
 
 @pytest.mark.parametrize(("count", "rank"), [(9, 9), (19, 18), (100, 91), (8, None)])
