@@ -6,7 +6,7 @@ from calclip.adapters.training import train_adapter
 from calclip.backbone.backbone import load_backbone
 from calclip.data.datasets import read_dataset
 from calclip.methods.recipe import Recipe
-from tests.tiny import save_backbone, save_colours
+from tests.tiny import save_backbone, save_colours, save_companion
 
 
 def pytest_runtest_setup(item):
@@ -31,6 +31,11 @@ def tiny_folder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny(tiny_folder):
     return load_backbone(str(tiny_folder), "cpu")
+
+
+@pytest.fixture(scope="session")
+def companion_folder(tmp_path_factory):
+    return save_companion(tmp_path_factory.mktemp("companions") / "second-look")
 
 
 @pytest.fixture(scope="session")

@@ -6,8 +6,10 @@ import json
 import numpy as np
 import open_clip
 import safetensors.torch
+import timm
 import torch
 from PIL import Image
+from timm.models._hub import save_for_hf
 
 COLOURS = {"red": (220, 30, 30), "green": (30, 200, 30), "deep_blue": (30, 30, 220)}
 
@@ -16,6 +18,14 @@ TINY = {
     "quick_gelu": True,
     "vision_cfg": {"image_size": 32, "patch_size": 8, "width": 64, "head_width": 32, "layers": 3},
     "text_cfg": {"context_length": 32, "width": 32, "heads": 2, "layers": 3},
+}
+TINY_COMPANION = {
+    "img_size": 48,
+    "patch_size": 8,
+    "embed_dim": 32,
+    "depth": 2,
+    "num_heads": 2,
+    "init_values": 0.5,
 }
 SIGLIP = {
     "embed_dim": 64,
@@ -48,6 +58,16 @@ def save_backbone(folder, config=TINY, seed=0, preprocess=None):
         torch.manual_seed(seed)
         model = open_clip.create_model(f"local-dir:{folder}")
     safetensors.torch.save_file(model.state_dict(), folder / "open_clip_model.safetensors")
+    return folder
+
+
+def save_companion(folder, seed=0, architecture="vit_small_patch14_dinov2", arguments=TINY_COMPANION):
+    """Write a random model as a local timm folder, and return the folder."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        model = timm.create_model(architecture, **arguments)
+    folder.mkdir(parents=True, exist_ok=True)
+    save_for_hf(model, folder, model_args=arguments, safe_serialization=True)
     return folder
 
 

@@ -34,6 +34,7 @@ class ModelInfo:
     name: str
     version: str
     backbone: str
+    companion: str | None
     device: str  # cpu, or the CUDA devices between commas
     precision: str
     method: str

@@ -1,4 +1,4 @@
-"""tests/gpu/run sets the two variables. Without them these tests run on the tiny backbone, and on any device."""
+"""tests/gpu/run sets the variables. Without them these tests run on the tiny backbone, and on any device."""
 
 import os
 
@@ -27,3 +27,8 @@ def there(weights, device):
 @pytest.fixture(scope="session")
 def here(weights):
     return load_backbone(weights, "cpu", "fp32")
+
+
+@pytest.fixture(scope="session")
+def companion(companion_folder):
+    return os.environ.get("CHECK_COMPANION", str(companion_folder))

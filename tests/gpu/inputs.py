@@ -1,6 +1,7 @@
 """What the GPU check needs from a machine without a network: `python -m tests.gpu.inputs FOLDER`.
 
-Writes FOLDER/photos, and prints the name of a ViT-B/32: OpenAI's if it is cached, or else a seeded random one.
+Writes FOLDER/photos and a random DINOv2-S as FOLDER/companion. Prints the name of a ViT-B/32: OpenAI's if it is
+cached, or else a seeded random one.
 """
 
 import sys
@@ -13,7 +14,7 @@ from calclip.backbone.checkpoints import open_checkpoint
 from calclip.choices import DEFAULT_BACKBONE
 from calclip.errors import BackboneError
 from tests.plain_clip import photos
-from tests.tiny import save_backbone
+from tests.tiny import save_backbone, save_companion
 
 
 def full_size_backbone(folder):
@@ -35,4 +36,5 @@ def save_photos(folder, count=40):
 
 if __name__ == "__main__":
     save_photos(Path(sys.argv[1], "photos"))
+    save_companion(Path(sys.argv[1], "companion"), arguments={"init_values": 0.1})
     print(full_size_backbone(Path(sys.argv[1], "ViT-B-32")))

@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 
 from calclip.backbone.backbone import load_backbone
+from calclip.backbone.companion import companion_named
 from calclip.backbone.towers.graphs import LADDER, GraphedTower
 from calclip.errors import BackboneError
 
@@ -38,7 +39,10 @@ def memory_left(device, size):
         torch.cuda.set_per_process_memory_fraction(1.0, device)
 
 
-def test_every_batch_size_from_many_threads(there, here):
+@pytest.mark.parametrize("tower", ["backbone", "companion"])
+def test_every_batch_size_from_many_threads(there, here, companion, tower):
+    if tower == "companion":
+        there, here = (companion_named(backbone, companion) for backbone in (there, here))
     pixels = mosaics(there, there.batch_size + 3)
     expected = here.embed(pixels)
     counts = range(1, len(pixels) + 1)

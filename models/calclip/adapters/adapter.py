@@ -12,6 +12,7 @@ from torch import Tensor
 from calclip.adapters.card import Card
 from calclip.adapters.folder import Document
 from calclip.backbone.backbone import Backbone
+from calclip.backbone.companion import Companion, companion_of
 from calclip.data.datasets import Sample
 from calclip.errors import OtherBackbone
 from calclip.methods.base import Weights
@@ -85,6 +86,9 @@ class Adapter:
                 "weights or settings. Use that backbone, or train the adapter again."
             )
         return Task(backbone, self.card.classes, self.card.recipe.templates, self.prototypes)
+
+    def companion(self, backbone: Backbone) -> Companion | None:
+        return companion_of(backbone, self.card.companion) if self.card.companion else None
 
     def trained_on(self, features: Tensor) -> Tensor:
         """Raw features [N, D] -> a mask of the support images and their copies, on which it is right too often."""

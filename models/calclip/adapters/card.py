@@ -6,11 +6,13 @@ if a release that does not know it would answer wrongly by ignoring it.
 
 import hashlib
 from dataclasses import dataclass
+from typing import Annotated
 
 from pydantic import BaseModel, ValidationError
 
 from calclip.adapters.folder import FORMAT, Document
 from calclip.adapters.history import BEFORE
+from calclip.backbone.companion import Identity
 from calclip.calibration.correction import Fitted
 from calclip.calibration.reference import Reference
 from calclip.data.datasets import Dataset, Sample
@@ -53,6 +55,7 @@ class Card(BaseModel, frozen=True, allow_inf_nan=False, extra="allow"):
     backbone: str
     backbone_digest: str
     backbone_fingerprint: str | None = None  # format 1 has only the digest
+    companion: Annotated[Identity | None, NEEDED] = None
     classes: tuple[str, ...]
     recipe: Recipe
     calibration: Fitted | None  # None where there was nothing to hold out

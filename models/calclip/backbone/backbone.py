@@ -45,7 +45,7 @@ class Backbone(Encoder):
         del model.visual
         with fitting_in_memory():
             self.text = text_tower(model, Placement(devices[0]))
-        self.size: int = self.text(self.tokenizer([""])).shape[1]  # of an embedding
+        self.size = self.text(self.tokenizer([""])).shape[1]
         self._prompts: LRUCache[bytes, NDArray[np.float32]] = LRUCache(CACHED_PROMPTS)
         self._lock = threading.Lock()
 

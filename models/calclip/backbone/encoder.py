@@ -26,6 +26,7 @@ class Encoder:
     """Safe to share between threads. Batches run on each device in turn."""
 
     name: str
+    size: int  # of an embedding
     fingerprint: str  # of all that decides its embeddings, but for the precision
 
     def __init__(
@@ -55,9 +56,12 @@ class Encoder:
         with self._lanes:
             return torch.cat([next(self._runners)(batch) for batch in batches])
 
+    def blank(self, count: int = 1) -> Pixels:
+        return np.zeros((count, *self.preprocess.size, 3), dtype=np.uint8)
+
     def works(self, count: int = 1) -> bool:
         """Whether blank pictures get finite embeddings."""
-        return bool(self.embed(np.zeros((count, *self.preprocess.size, 3), dtype=np.uint8)).isfinite().all())
+        return bool(self.embed(self.blank(count)).isfinite().all())
 
     def warm_up(self) -> None:
         """Have the kernels chosen now, and not during the first requests."""

@@ -109,7 +109,7 @@ def batches(classifier: Classifier, data: Dataset) -> Iterator[tuple[Embedded, T
     step = VIEWS_IN_MEMORY // views
     for start in range(0, len(samples), step):
         part = replace(data, samples=samples[start : start + step])
-        support = Support.encode(backbone, part, classifier.classes, classifier.views)
+        support = Support.encode(backbone, part, classifier.classes, classifier.views, classifier.companion)
         for rows in track(torch.arange(len(support) * views).split(size * views), "Scoring"):
             yield support.batch(rows), support.row_labels[rows[::views]]
 

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -35,10 +34,10 @@ def classifier_for(
 
 def default_classifier(backbone: Backbone, adapter: Adapter) -> Classifier:
     """The classifier for an adapter's own classes, tried once, so that an adapter that cannot work fails now."""
-    blank = np.zeros((1, *backbone.preprocess.size, 3), dtype=np.uint8)
     try:
         classifier = classifier_for(backbone, adapter, Query())
-        (trial,) = classifier.predict(Embedded(torch.ones(1, backbone.size), lambda: blank))
+        second = torch.ones(1, classifier.companion.size) if classifier.companion else None
+        (trial,) = classifier.predict(Embedded(torch.ones(1, backbone.size), backbone.blank, second))
         if isinstance(trial, Prediction):
             return classifier
         cause = "no finite scores"
@@ -73,7 +72,8 @@ def _adapted(adapter: Adapter, own: Classifier, query: Query) -> Classifier:
 
 
 def _own_classes(backbone: Backbone, adapter: Adapter) -> Classifier:
-    return replace(_scoring(adapter, adapter.task(backbone)), fit=adapter.card.calibration)
+    scoring = _scoring(adapter, adapter.task(backbone))
+    return replace(scoring, fit=adapter.card.calibration, companion=adapter.companion(backbone))
 
 
 def _new_names(backbone: Backbone, adapter: Adapter, classes: tuple[str, ...]) -> Classifier:

@@ -9,11 +9,13 @@ from torch import Tensor
 
 from calclip.adapters.adapter import Adapter
 from calclip.backbone.backbone import Backbone
+from calclip.backbone.companion import Companion
 from calclip.calibration.correction import PRIOR, Fitted
 from calclip.calibration.familiarity import familiarity
 from calclip.calibration.sals import sals
 from calclip.choices import ZERO_SHOT
 from calclip.errors import InferenceFailed
+from calclip.images.pixels import Pixels
 from calclip.images.views import CLEAN, View
 from calclip.inference.prediction import LogitRange, Prediction, ranked
 from calclip.names import unspaced_key
@@ -43,6 +45,7 @@ class Classifier:
     columns: Tensor | None = None  # of `classes` among the task's. None: all, in their order
     fit: Fitted | None = None
     views: tuple[View, ...] = (CLEAN,)
+    companion: Companion | None = None
     costly: bool = False  # a tower runs for each image, so it is scored outside the shared batch
 
     @property
@@ -71,6 +74,10 @@ class Classifier:
     @cached_property
     def spaces_matter(self) -> bool:
         return len(set(map(unspaced_key, self.classes))) < len(self.classes)
+
+    def embed(self, pixels: Pixels) -> Embedded:
+        second = self.companion.embed(pixels) if self.companion else None
+        return Embedded(self.backbone.embed(pixels), lambda: pixels, second)
 
     def logits(self, batch: Embedded) -> Logits:
         """`batch` holds each image's `views` in turn."""

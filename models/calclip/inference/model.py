@@ -21,7 +21,6 @@ from calclip.inference.cases import classifier_for, default_classifier
 from calclip.inference.classifier import Classifier
 from calclip.inference.prediction import Prediction, Query, QueryOptions
 from calclip.prefetch import prefetch
-from calclip.support.embedded import Embedded
 
 CACHED_QUERIES = 16
 
@@ -89,6 +88,5 @@ def _predict(
 ) -> list[Prediction | CalclipError]:
     predictions: list[Prediction | CalclipError] = []
     if good := [item for item in batch if not isinstance(item, CalclipError)]:
-        pixels = np.concatenate(good)
-        predictions += classifier.predict(Embedded(classifier.backbone.embed(pixels), lambda: pixels))
+        predictions += classifier.predict(classifier.embed(np.concatenate(good)))
     return [item if isinstance(item, CalclipError) else predictions.pop(0) for item in batch]

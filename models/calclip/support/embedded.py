@@ -19,6 +19,7 @@ class Embedded:
 
     features: Tensor  # [B, D], raw
     pixels: Callable[[], Pixels]  # [B, H, W, 3]
+    companion: Tensor | None = None  # [B, E], raw; only for an adapter that has a companion
 
 
 Scorer = Callable[[Embedded], Tensor]  # adapted logits [B, K]

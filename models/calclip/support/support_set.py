@@ -3,16 +3,18 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from calclip.backbone.backbone import Backbone
+from calclip.backbone.encoder import Encoder
 from calclip.data.datasets import Dataset, Sample
 from calclip.images.pixels import Pixels, Preprocess
 from calclip.images.views import CLEAN, View, ViewKind, render
-from calclip.support.cache import embed_views
+from calclip.support.cache import embed_with_each
 from calclip.support.embedded import Embedded, Scorer
 
 
@@ -25,14 +27,20 @@ class Support:
     views: tuple[View, ...]
     features: Tensor  # [N, V, D], raw
     preprocess: Preprocess
+    companion: Tensor | None = None  # [N, V, E], raw
 
     @classmethod
     def encode(
-        cls, backbone: Backbone, data: Dataset, classes: Sequence[str], views: Sequence[View] = (CLEAN,)
+        cls,
+        backbone: Backbone,
+        data: Dataset,
+        classes: Sequence[str],
+        views: Sequence[View] = (CLEAN,),
+        companion: Encoder | None = None,
     ) -> "Support":
         labels = torch.tensor(data.labels(classes))
-        features = embed_views(backbone, data.samples, views)
-        return cls(data.samples, labels, tuple(views), features, backbone.preprocess)
+        features, *second = embed_with_each([backbone, *filter(None, [companion])], data.samples, views)
+        return cls(data.samples, labels, tuple(views), features, backbone.preprocess, *second)
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -40,11 +48,15 @@ class Support:
     def images(self, chosen: Tensor) -> "Support":
         """The images that a mask or an index chooses."""
         samples = tuple(self.samples[index] for index in torch.arange(len(self))[chosen].tolist())
-        return replace(self, samples=samples, labels=self.labels[chosen], features=self.features[chosen])
+        return replace(self._cut(chosen), samples=samples, labels=self.labels[chosen])
 
     def only(self, kinds: Collection[ViewKind]) -> "Support":
         chosen = [index for index, view in enumerate(self.views) if view.kind in kinds]
-        return replace(self, views=tuple(self.views[i] for i in chosen), features=self.features[:, chosen])
+        return replace(self._cut((slice(None), chosen)), views=tuple(self.views[i] for i in chosen))
+
+    def _cut(self, index: Any) -> "Support":
+        second = None if self.companion is None else self.companion[index]
+        return replace(self, features=self.features[index], companion=second)
 
     @cached_property
     def row_features(self) -> Tensor:
@@ -61,7 +73,8 @@ class Support:
                 [render(s.content(), [self.views[v]], self.preprocess, s.digest) for s, v in pairs]
             )
 
-        return Embedded(self.row_features[rows], pixels)
+        second = None if self.companion is None else self.companion.flatten(0, 1)[rows]
+        return Embedded(self.row_features[rows], pixels, second)
 
     def score(self, scorer: Scorer, batch: int = 1024) -> Tensor:
         """Logits [N, V, K] of every row."""

@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from calclip.backbone.backbone import Backbone
 from calclip.backbone.encoder import Encoder
 from calclip.errors import InferenceFailed
 from calclip.images.pixels import Pixels
@@ -113,36 +112,47 @@ class Engine:
         for job in jobs:
             groups.setdefault(job.classifier, []).append(job)
             self._metrics.stage("queue", start - job.queued)
-        pixels = np.concatenate([job.pixels for job in itertools.chain(*groups.values())])
-        features = self._embed(jobs[0].classifier.backbone, pixels)
-        embedded = time.perf_counter()
-        sizes = [sum(len(job.pixels) for job in group) for group in groups.values()]
-        for group, part in zip(groups.values(), features.split(sizes), strict=True):
-            self._finish(group, part)
-        self._metrics.batch_images.observe(len(pixels))
-        self._metrics.stage("embed", embedded - start)
-        self._metrics.stage("score", time.perf_counter() - embedded)
+        features = self._pass(jobs[0].classifier.backbone, groups)
+        embedding = time.perf_counter() - start
+        # Those that need no companion go first, and do not wait for it.
+        for companion in sorted({classifier.companion for classifier in groups}, key=bool):
+            needy = {
+                classifier: group for classifier, group in groups.items() if classifier.companion is companion
+            }
+            began = time.perf_counter()
+            second = self._pass(companion, needy) if companion else {}
+            embedding += time.perf_counter() - began
+            for classifier, group in needy.items():
+                self._finish(group, features[classifier], second.get(classifier))
+        self._metrics.batch_images.observe(sum(len(job.pixels) for job in jobs))
+        self._metrics.stage("embed", embedding)
+        self._metrics.stage("score", time.perf_counter() - start - embedding)
 
-    def _embed(self, backbone: Backbone, pixels: Pixels) -> Tensor:
+    def _pass(self, encoder: Encoder, groups: dict[Classifier, list[Job]]) -> dict[Classifier, Tensor]:
+        pixels = np.concatenate([job.pixels for job in itertools.chain(*groups.values())])
+        sizes = [sum(len(job.pixels) for job in group) for group in groups.values()]
+        return dict(zip(groups, self._embed(encoder, pixels).split(sizes), strict=True))
+
+    def _embed(self, encoder: Encoder, pixels: Pixels) -> Tensor:
         """A batch that fails, say for want of memory, is halved. An image that fails alone gets NaN."""
         try:
-            features = backbone.embed(pixels)
-            if features.isfinite().any() or backbone.works():  # a picture may overflow fp16 by itself
-                self._failures.pop(backbone, None)
+            features = encoder.embed(pixels)
+            if features.isfinite().any() or encoder.works():  # a picture may overflow fp16 by itself
+                self._failures.pop(encoder, None)
             else:
-                self._failures[backbone] = self._failures.get(backbone, 0) + len(pixels)
+                self._failures[encoder] = self._failures.get(encoder, 0) + len(pixels)
             return features
         except Exception as error:
             log.error("A batch of %d failed: %r", len(pixels), error)
         if len(pixels) > 1:
-            return torch.cat([self._embed(backbone, half) for half in np.array_split(pixels, 2)])
-        self._failures[backbone] = self._failures.get(backbone, 0) + 1
-        return torch.full((1, backbone.size), torch.nan)
+            return torch.cat([self._embed(encoder, half) for half in np.array_split(pixels, 2)])
+        self._failures[encoder] = self._failures.get(encoder, 0) + 1
+        return torch.full((1, encoder.size), torch.nan)
 
-    def _finish(self, group: list[Job], features: Tensor) -> None:
+    def _finish(self, group: list[Job], features: Tensor, second: Tensor | None) -> None:
         classifier = group[0].classifier
         try:
-            batch = Embedded(features, lambda: np.concatenate([job.pixels for job in group]))
+            batch = Embedded(features, lambda: np.concatenate([job.pixels for job in group]), second)
             results = features if classifier.costly else classifier.predict(batch)
         except Exception:
             log.exception("Scoring failed")

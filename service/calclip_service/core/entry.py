@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from calclip.adapters.adapter import Adapter
 from calclip.backbone.backbone import Backbone
@@ -37,6 +38,7 @@ class Entry:
             name=self.name,
             version=self.version,
             backbone=self.backbone.alias,
+            companion=Path(card.companion.name).name if card and card.companion else None,
             device=",".join(map(str, self.backbone.devices)),
             precision=self.backbone.precision,
             method=method,

@@ -1,28 +1,16 @@
-"""The transformer that the image tower, the text tower and every prompt method run."""
+"""The transformer that the image towers, the text tower and every prompt method run."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 import torch.nn.functional as F
-from open_clip.transformer import QuickGELU, ResidualAttentionBlock
 from torch import Tensor, nn
 
 from calclip.backbone.towers import threads
+from calclip.backbone.towers.parts import Parts
 from calclip.backbone.towers.placement import Placement
 
 QUICK_GELU_SLOPE = 1.702
-
-
-def is_plain(transformer: Any) -> bool:
-    """Whether `Transformer` can stand in for this open_clip module."""
-    return hasattr(transformer, "resblocks") and all(
-        type(block) is ResidualAttentionBlock
-        and isinstance(block.ls_1, nn.Identity)
-        and isinstance(block.ln_1, nn.LayerNorm)
-        and (isinstance(block.mlp.gelu, QuickGELU) or getattr(block.mlp.gelu, "approximate", "") == "none")
-        for block in transformer.resblocks
-    )
 
 
 class Norm:
@@ -34,17 +22,15 @@ class Norm:
 
 
 class Block:
-    def __init__(self, block: Any, placement: Placement) -> None:
-        attention, up, down = block.attn, block.mlp.c_fc, block.mlp.c_proj
-        self.heads: int = attention.num_heads
-        self.norm_1, self.norm_2 = Norm(block.ln_1, placement), Norm(block.ln_2, placement)
-        self.qkv = placement.dense(attention.in_proj_weight, attention.in_proj_bias)
-        self.out = placement.dense(attention.out_proj.weight, attention.out_proj.bias)
+    def __init__(self, parts: Parts, placement: Placement) -> None:
+        self.heads = parts.heads
+        self.norm_1, self.norm_2 = Norm(parts.norm_1, placement), Norm(parts.norm_2, placement)
+        self.qkv, self.out = placement.dense(*parts.qkv), placement.dense(*parts.out)
         # QuickGELU(x) = swish(1.702 x) / 1.702. With the constant in the weights it is one kernel, not three.
-        quick = isinstance(block.mlp.gelu, QuickGELU)
-        slope = QUICK_GELU_SLOPE if quick else 1.0
-        self.up = placement.dense(up.weight * slope, up.bias * slope, "swish" if quick else "gelu")
-        self.down = placement.dense(down.weight / slope, down.bias)
+        slope = QUICK_GELU_SLOPE if parts.quick_gelu else 1.0
+        (up, up_bias), (down, down_bias) = parts.up, parts.down
+        self.up = placement.dense(up * slope, up_bias * slope, "swish" if parts.quick_gelu else "gelu")
+        self.down = placement.dense(down / slope, down_bias)
 
     def __call__(self, x: Tensor, mask: Tensor | None, keep: Tensor | slice = slice(None)) -> Tensor:
         """[B, T, W] -> [B, kept, W]. `mask` [T, T] is true where a token may look at another."""
@@ -55,8 +41,8 @@ class Block:
 
 
 class Transformer:
-    def __init__(self, transformer: Any, placement: Placement) -> None:
-        self.blocks = [Block(block, placement) for block in transformer.resblocks]
+    def __init__(self, blocks: Sequence[Parts], placement: Placement) -> None:
+        self.blocks = [Block(parts, placement) for parts in blocks]
 
     def __call__(
         self,

@@ -11,7 +11,8 @@ from open_clip import CLIP
 from torch import Tensor, nn
 
 from calclip.backbone.towers import threads
-from calclip.backbone.towers.blocks import Norm, Transformer, is_plain, overwrite
+from calclip.backbone.towers.blocks import Norm, Transformer, overwrite
+from calclip.backbone.towers.parts import Parts, open_clip_parts
 from calclip.backbone.towers.placement import Placement
 from calclip.interruption import stop_if_abandoned
 
@@ -65,11 +66,11 @@ def grow_trees(prompts: Sequence[list[int]], size: int, device: torch.device) ->
 class CausalTextTower:
     """CLIP's own text transformer. It runs no padding, and a start that prompts share once per tree."""
 
-    def __init__(self, model: Any, placement: Placement) -> None:
+    def __init__(self, model: Any, blocks: Sequence[Parts], placement: Placement) -> None:
         self._device = placement.device
         self._vocabulary = placement.put(model.token_embedding.weight)
         self._positions = placement.put(model.positional_embedding)
-        self.transformer = Transformer(model.transformer, placement)
+        self.transformer = Transformer(blocks, placement)
         self._after = Norm(model.ln_final, placement)
         self._projection = placement.dense(model.text_projection.T, None)
 
@@ -108,6 +109,7 @@ def text_tower(model: Any, placement: Placement) -> CausalTextTower | StockTextT
         and model.attn_mask is not None
         and model.text_pool_type == "argmax"
         and isinstance(model.text_projection, nn.Parameter)
-        and is_plain(model.transformer)
     )
-    return (CausalTextTower if causal else StockTextTower)(model, placement)
+    if causal and (blocks := open_clip_parts(model.transformer)):
+        return CausalTextTower(model, blocks, placement)
+    return StockTextTower(model, placement)
