@@ -56,6 +56,7 @@ def run(
             backbone=backbone,
             device=device,
             precision=precision,
+            inherit=False,
             templates=["a photo of the handwritten digit {}."],
         ).adapter
         assert adapter
