@@ -1,14 +1,25 @@
 """Adapters as earlier releases saved them. Never write these folders again: add one for each new format."""
 
+import shutil
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
-from calclip.adapters.store import load_adapter
+import calclip
+from calclip.adapters.store import load_adapter, save_adapter
 from calclip.inference.model import Model
 
 SAVED = Path(__file__).parents[1] / "saved"
+# What the release that saved each version answered for a grey ramp: red, green and deep_blue.
+ANSWERS = {
+    "format-1-calibrated": {"251c98b0": (0.27854, 0.53741, 0.18405), "17dd8623": (0.27763, 0.55622, 0.16615)},
+    "format-2": {
+        "3a1314dd": (0.38571, 0.33806, 0.27624),
+        "85d8c975": (0.41615, 0.33874, 0.24511),
+        "6df03353": (0.25741, 0.55554, 0.18705),
+    },
+}
 
 
 def test_format_1_opens_whole_and_gives_the_answer_that_it_gave(real):
@@ -19,3 +30,35 @@ def test_format_1_opens_whole_and_gives_the_answer_that_it_gave(real):
     assert prediction.probabilities == pytest.approx(
         {"red": 0.4444, "green": 0.3199, "deep_blue": 0.2357}, abs=1e-3
     )
+
+
+def check_answers(backbone, folder):
+    for version, expected in ANSWERS[folder.name].items():
+        adapter = load_adapter(f"{folder}@{version}")
+        found = Model(backbone, adapter).classify(Image.linear_gradient("L")).probabilities
+        assert adapter.version == version
+        assert [found[name] for name in ("red", "green", "deep_blue")] == pytest.approx(expected, abs=2e-4)
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_every_version_opens_under_its_name_from_a_read_only_folder(real, tmp_path, name):
+    folder = shutil.copytree(SAVED / name, tmp_path / name)
+    folder.chmod(0o555)
+    before = folder.stat().st_mtime_ns, {path: path.stat().st_ctime_ns for path in folder.iterdir()}
+    assert [one.version for one in calclip.versions(folder)] == list(ANSWERS[name])
+    assert load_adapter(folder).version == list(ANSWERS[name])[1]
+    check_answers(real, folder)
+    # Root could have written all the same.
+    assert before == (folder.stat().st_mtime_ns, {path: path.stat().st_ctime_ns for path in folder.iterdir()})
+    folder.chmod(0o755)
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_every_version_outlasts_later_saves_and_can_be_gone_back_to(real, variants, tmp_path, name):
+    folder = shutil.copytree(SAVED / name, tmp_path / name)
+    for adapter in variants[:2]:
+        save_adapter(adapter, folder)
+    check_answers(real, folder)
+    first, second, *_ = ANSWERS[name]
+    assert [calclip.rollback(folder).version for _ in range(3)] == [variants[0].version, second, first]
+    assert load_adapter(folder).version == first
