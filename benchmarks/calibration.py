@@ -14,7 +14,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from calclip.adapters.training import calibrate_adapter, train_adapter
+from calclip.adapters.calibrating import calibrate_adapter
+from calclip.adapters.training import train_adapter
 from calclip.backbone.backbone import load_backbone
 from calclip.calibration.measures import ece, noise_floor, reliability
 from calclip.data.datasets import read_dataset

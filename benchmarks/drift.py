@@ -19,7 +19,8 @@ import torch
 from prometheus_client import start_http_server
 
 from calclip.adapters.adapter import Adapter
-from calclip.adapters.training import calibrate_adapter, train_adapter
+from calclip.adapters.calibrating import calibrate_adapter
+from calclip.adapters.training import train_adapter
 from calclip.backbone.backbone import Backbone, load_backbone
 from calclip.calibration.measures import ece, noise_floor
 from calclip.data.datasets import Dataset, read_dataset

@@ -18,8 +18,9 @@ import psutil
 import torch
 
 import calclip
+from calclip.adapters.preparation import training_views
 from calclip.adapters.store import save_adapter
-from calclip.adapters.training import train_adapter, training_views
+from calclip.adapters.training import train_adapter
 from calclip.backbone.backbone import load_backbone
 from calclip.data.datasets import Dataset, Sample, read_dataset
 from calclip.methods.recipe import Recipe

@@ -11,7 +11,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from calclip.adapters.training import calibrate_adapter, train_adapter
+from calclip.adapters.calibrating import calibrate_adapter
+from calclip.adapters.training import train_adapter
 from calclip.backbone.backbone import load_backbone
 from calclip.data.datasets import read_dataset
 from calclip.errors import InvalidData

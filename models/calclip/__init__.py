@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from calclip.adapters.versions import promote, prune, rollback, versions
-    from calclip.api import calibrate, compare, load, train
+    from calclip.api import audit, calibrate, compare, load, train
     from calclip.errors import CalclipError
     from calclip.evaluation.evaluation import evaluate
     from calclip.inference.model import Model
@@ -15,6 +15,7 @@ __all__ = [
     "CalclipError",
     "Model",
     "Prediction",
+    "audit",
     "calibrate",
     "compare",
     "evaluate",

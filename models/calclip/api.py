@@ -1,14 +1,17 @@
-"""The Python API: load, train, calibrate or compare models."""
+"""The Python API: load, train, calibrate or compare models, or audit labels."""
 
 import logging
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Unpack
 
+from calclip.adapters.audit import Finding, audit_labels
+from calclip.adapters.calibrating import calibrate_adapter
 from calclip.adapters.folder import PathLike, check_destination, locate
 from calclip.adapters.history import History
 from calclip.adapters.inheritance import check_classes_kept, dropped_parts, inherited_recipe, predecessor
 from calclip.adapters.store import Origin, load_adapter, load_version
-from calclip.adapters.training import calibrate_adapter, train_adapter
+from calclip.adapters.training import train_adapter
 from calclip.backbone.backbone import load_backbone
 from calclip.choices import DEFAULT_BACKBONE, Precision
 from calclip.data.datasets import read_dataset
@@ -17,6 +20,7 @@ from calclip.evaluation.promotion import publish
 from calclip.inference.model import Model, backbone_for
 from calclip.methods.recipe import Recipe, RecipeOptions
 from calclip.methods.registry import method_named
+from calclip.validation import validated
 
 log = logging.getLogger(__name__)
 
@@ -81,8 +85,10 @@ def calibrate(
     device: str = "auto",
     precision: Precision = "auto",
     promote: bool = True,
+    max_error: float | None = None,
+    min_recall: Mapping[str, float] | Sequence[str] | None = None,
 ) -> Model:
-    """Fit an adapter's confidence again on fresh labelled images, and save that as a new version.
+    """Fit an adapter's confidence and decisions again on labelled traffic, and save that as a new version.
 
     The new version is served unless it is clearly worse.
     """
@@ -90,9 +96,12 @@ def calibrate(
     history = History.read(folder)
     opened = load_version(folder, version)
     check_destination(folder)
+    given = {"max_error": max_error, "min_recall": min_recall}
+    kept = opened.card.recipe.model_dump(exclude_unset=True)
+    recipe = validated(Recipe, kept | {name: value for name, value in given.items() if value is not None})
     dataset = read_dataset(data)
     resident = backbone_for(opened, backbone, device, precision)
-    fitted = calibrate_adapter(resident, opened, dataset)
+    fitted = calibrate_adapter(resident, opened, dataset, recipe)
     origin = Origin("calibrate", dataset.name, opened.version)
     return publish(resident, fitted, history, origin, device, promote)
 
@@ -111,3 +120,16 @@ def compare(
     resident = backbone_for(one, backbone, device, precision)
     models = Model(resident, one), Model(backbone_for(other, backbone, device, precision, resident), other)
     return compare_models(*models, data)
+
+
+def audit(
+    data: PathLike,
+    *,
+    backbone: str | None = None,
+    companion: str = "auto",
+    device: str = "auto",
+    precision: Precision = "auto",
+) -> list[Finding]:
+    """The images of a folder of class folders or a CSV file, those whose label is likeliest wrong first."""
+    recipe, dataset = Recipe.of(companion=companion), read_dataset(data)
+    return audit_labels(load_backbone(backbone or DEFAULT_BACKBONE, device, precision), dataset, recipe)

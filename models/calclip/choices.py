@@ -4,9 +4,12 @@ from typing import Literal
 
 DEFAULT_BACKBONE = "ViT-B-32/openai"
 ZERO_SHOT = "zero-shot"
+NONE = "_none"  # to the letter, the label of an image that is of no class
+DEFAULT_STRANGERS, DEFAULT_MAX_ERROR = 0.1, 0.05
 
 Precision = Literal["auto", "fp32", "fp16", "int8"]
 Loss = Literal["ce", "zs-norm", "penalty"]
 CalibrationName = Literal["sals-fitted", "sals", "none"]
 Tuning = Literal["tpt", "c-tpt"]
 TuningLoss = Literal["zs-norm", "penalty"]
+Decision = Literal["accept", "reject", "review"]

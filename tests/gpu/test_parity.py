@@ -45,8 +45,9 @@ def test_a_long_class_list(there, here):
 
 
 @pytest.mark.parametrize("method", ["auto", "coop", "cocoop", "maple"])
-def test_an_adapter_trained_on_the_device(there, here, colours, method):
-    adapter = train_adapter(there, colours, Recipe(method=method, epochs=None if method == "auto" else 2))
+def test_an_adapter_trained_on_the_device(there, here, companion, colours, method):
+    recipe = Recipe(companion=companion) if method == "auto" else Recipe(method=method, epochs=2)
+    adapter = train_adapter(there, colours, recipe)
     np.testing.assert_allclose(served(there, adapter), served(here, adapter), atol=0.02)
 
 

@@ -18,13 +18,13 @@ CLIENTS = 8
 
 
 def test_no_answer_fails_or_changes_while_adapters_and_a_second_backbone_arrive(
-    weights, device, there, colours, tmp_path
+    weights, companion, device, there, colours, tmp_path
 ):
     second = load_backbone(str(save_backbone(tmp_path / "second", seed=1)), device)
     models = {
-        "auto": Model(there, train_adapter(there, colours, Recipe())),
+        "auto": Model(there, train_adapter(there, colours, Recipe(companion=companion))),
         "maple": Model(there, train_adapter(there, colours, Recipe(method="maple", epochs=1))),
-        "elsewhere": Model(second, train_adapter(second, colours, Recipe())),
+        "elsewhere": Model(second, train_adapter(second, colours, Recipe(companion="none"))),
         "zero-shot": Model(there),
     }
     names, images = list(COLOURS), [png(colour, 99) for colour in COLOURS]

@@ -13,6 +13,8 @@ from calclip.adapters.card import Card
 from calclip.adapters.folder import Document
 from calclip.backbone.backbone import Backbone
 from calclip.backbone.companion import Companion, companion_of
+from calclip.calibration.decision import Outlook, Precedents
+from calclip.calibration.surroundings import Surroundings
 from calclip.data.datasets import Sample
 from calclip.errors import OtherBackbone
 from calclip.methods.base import Weights
@@ -87,13 +89,27 @@ class Adapter:
             )
         return Task(backbone, self.card.classes, self.card.recipe.templates, self.prototypes)
 
+    @cached_property
+    def surroundings(self) -> Surroundings:
+        return Surroundings.stored(self.known, self.tensors)
+
+    def outlook(self, strangers: float | None = None) -> Outlook:
+        """For an adapter that decides: one with a fitted confidence and a detector."""
+        assert self.card.detector
+        share = self.card.detector.share if strangers is None else strangers
+        return Outlook(Precedents.stored(self.tensors), share, self.card.recipe.guarded(self.card.classes))
+
     def companion(self, backbone: Backbone) -> Companion | None:
         return companion_of(backbone, self.card.companion) if self.card.companion else None
 
     def trained_on(self, features: Tensor) -> Tensor:
         """Raw features [N, D] -> a mask of the support images and their copies, on which it is right too often."""
-        images, known = unit(features), self.known.unique(dim=0)
-        found = copies(
-            images, torch.cat([known, images]), neighbours=3
-        )  # few: those of other classes are far
+        parts = [one for one in (self.known, self._trained_outsiders()) if one is not None]
+        images, known = unit(features), unit(torch.cat(parts)[:, : features.shape[1]]).unique(dim=0)
+        # Few neighbours, as those of other classes are far.
+        found = copies(images, torch.cat([known, images]), neighbours=3)
         return torch.from_numpy(found[:, : len(known)].sum(axis=1) > 0)
+
+    def _trained_outsiders(self) -> Tensor | None:
+        outsiders, detector = self.surroundings.outsiders, self.card.detector
+        return outsiders[: detector.outsiders] if detector and outsiders is not None else None

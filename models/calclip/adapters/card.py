@@ -15,6 +15,7 @@ from calclip.adapters.history import BEFORE
 from calclip.backbone.companion import Identity
 from calclip.calibration.correction import Fitted
 from calclip.calibration.reference import Reference
+from calclip.calibration.strangers import Detector
 from calclip.data.datasets import Dataset, Sample
 from calclip.errors import AdapterError, listed
 from calclip.methods.recipe import NEEDED, Recipe
@@ -42,7 +43,7 @@ class DataSummary:
 
     @classmethod
     def of(cls, data: Dataset) -> "DataSummary":
-        pairs = sorted({(sample.digest, sample.label) for sample in data.samples})
+        pairs = sorted({(sample.digest, sample.label) for sample in data.samples + data.strangers})
         return cls(hashlib.sha256(ascii(pairs).encode()).hexdigest()[:16], len(pairs))
 
 
@@ -60,6 +61,7 @@ class Card(BaseModel, frozen=True, allow_inf_nan=False, extra="allow"):
     recipe: Recipe
     calibration: Fitted | None  # None where there was nothing to hold out
     reference: Reference | None
+    detector: Annotated[Detector | None, NEEDED] = None  # without one, there is no none_of_these or decision
     data: DataSummary | None = None  # what the command that made this version learnt from
     calibrated_on: str = ""  # the `mark` of each image that `calibrate` fitted to, between spaces
 

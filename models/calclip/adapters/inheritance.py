@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 # Each is true of a card that has the part. They belong to the weights, so new weights cannot take them over.
 FITTED_PARTS: dict[str, Callable[[Card], object]] = {
     "the fitted confidence": lambda card: card.calibration,
-    "the class offsets, confidence and cut-offs that `calibrate` fitted": lambda card: (
+    "the class offsets, confidence, cut-offs and any certificate that `calibrate` fitted": lambda card: (
         card.calibration and card.calibration.correction.offsets
     ),
 }

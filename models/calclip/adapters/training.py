@@ -1,4 +1,4 @@
-"""Train an adapter, or calibrate one again, from labelled images."""
+"""Train an adapter from labelled images."""
 
 import logging
 from dataclasses import replace
@@ -7,170 +7,125 @@ import torch
 from torch import Tensor
 
 from calclip.adapters.adapter import Adapter, Trial
-from calclip.adapters.card import Card, DataSummary, mark
+from calclip.adapters.card import Card, DataSummary
+from calclip.adapters.preparation import prepared
+from calclip.adapters.rehearsal import Rehearsal
 from calclip.backbone.backbone import Backbone
-from calclip.calibration.correction import PRIOR
-from calclip.calibration.familiarity import known_rows
+from calclip.calibration.decision import Precedents
 from calclip.calibration.fitting import fit_correction, with_cut_offs
-from calclip.calibration.held_out import HeldOut
-from calclip.calibration.offsets import shown_classes, with_offsets
 from calclip.calibration.reference import Reference
+from calclip.calibration.strangers import fit_detector, guess_detector
+from calclip.calibration.surroundings import Surroundings
+from calclip.calibration.wrong_labels import doubts, gain_prior, log_chances
 from calclip.data.datasets import Dataset
-from calclip.errors import InvalidData, listed
-from calclip.images import corruptions
-from calclip.images.views import CLEAN, View
 from calclip.methods.recipe import Recipe
 from calclip.methods.registry import method_named
-from calclip.support.balance import class_weights, in_turns
-from calclip.support.embedded import unit
+from calclip.support.balance import class_weights
 from calclip.support.folds import folds
-from calclip.support.support_set import Support
-from calclip.support.task import Task
 
 log = logging.getLogger(__name__)
 
-FEWEST_HELD_OUT = 4
-HELD_OUT_CLASSES = 0.8  # the least share: a fit to a few well-stocked classes is far too sure of the others
-SHOWN_CLASSES = 0.5  # `calibrate` needs this share of the classes that an even sample would show
-FEWEST_FRESH = 10  # a 90% set needs nine, and fewer should not replace an earlier fit
-
-
-def training_views(recipe: Recipe) -> tuple[View, ...]:
-    crops = [View("crop", index, recipe.seed, recipe.crop_area) for index in range(recipe.crops)]
-    if "corrupted" in method_named(recipe.method).learns_from:
-        return (CLEAN, *(View("corrupted", index, recipe.seed) for index in range(corruptions.VIEWS)), *crops)
-    return (*_calibration_views(recipe), *crops)
+DOUBTED_SHARE = 0.02  # under this share of wrong labels, the doubtful images are more often odd than wrong
+DOUBTED_CLASS = 6  # images; the folds know too little of a smaller class to overrule its labels
+COMPANION_GAIN = 0.03  # nats an image; with less, the companion is not worth its cost
+COMPANION_IMAGES = 16  # fewer cannot show that
 
 
 def train_adapter(backbone: Backbone, data: Dataset, recipe: Recipe) -> Adapter:
     method = method_named(recipe.method)
-    if len(data.classes) < 2:
-        raise InvalidData(
-            f"{data.name} has only the class {listed(data.classes)}. Add images of at least one other class."
-        )
-    task = Task.of(backbone, data.classes, recipe.templates)
-    method.check(task, recipe)
-    data = _distinct(data.few_shot(recipe.shots, recipe.seed) if recipe.shots else data)
-    support = Support.encode(backbone, data, task.classes, training_views(recipe))
-    support = support.images(in_turns(support.labels, recipe.seed))  # familiarity reads the first ones
-    rows = known_rows(support.labels)
-    known = unit(support.features[rows, 0])
-
-    calibration = reference = trial = None
-    if masks := _held_out_masks(support, task.classes, recipe):
-        scorers = (method.scorer(method.fit(task, support.images(~mask), recipe), task) for mask in masks)
-        held = HeldOut.join(
-            [
-                HeldOut.score(task, scorer, known[~mask[rows]], support.images(mask))
-                for mask, scorer in zip(masks, scorers, strict=True)
-            ]
-        )
-        weights = class_weights(held.labels)
-        correction = fit_correction(held, weights, foreseen="corrupted" in method.learns_from)
-        served = correction.apply(*held.clean)
-        calibration = with_cut_offs(correction, held, served, weights, recipe.coverage)
-        reference = Reference.of(held, served, calibration)
-        trial = Trial(tuple(sample for mask in masks for sample in support.images(mask).samples), served)
+    data = (data.few_shot(recipe.shots, recipe.seed) if recipe.shots else data).distinct()
+    run, companion = prepared(backbone, data, recipe)
+    if run.masks and method.doubts_labels:
+        run = _without_wrong_labels(run)
+    if companion and recipe.companion == "auto" and (plain := _as_good_alone(run)):
+        log.warning("The companion adds nothing on these images, so the adapter does without it.")
+        run, companion = plain, None
+    task, support = run.task, run.support
+    surroundings = run.surroundings(support, len(task.classes))
     card = Card(
         backbone=backbone.name,
         backbone_digest=backbone.digest,
         backbone_fingerprint=backbone.fingerprint,
+        companion=companion.identity if companion else None,
         classes=task.classes,
         recipe=recipe,
-        calibration=calibration,
-        reference=reference,
+        calibration=None,
+        reference=None,
         data=DataSummary.of(data),
     )
-    return Adapter(card, method.fit(task, support, recipe), task.prototypes, known, trial=trial)
+    weights = method.fit(task, support, recipe)
+    adapter = Adapter(card, weights, task.prototypes, surroundings.known, tensors=surroundings.tensors())
+    return _fitted(adapter, run) if run.masks else _unfitted(adapter, run, surroundings)
 
 
-def calibrate_adapter(backbone: Backbone, adapter: Adapter, data: Dataset) -> Adapter:
-    """The same weights, with the calibration and reference of `data`, whose class mix is taken as it is."""
-    task, recipe = adapter.task(backbone), adapter.card.recipe
-    data = _distinct(data)
-    _check_fresh(data, torch.tensor(data.labels(task.classes)), task.classes, seen=0)
-    images = Support.encode(backbone, data, task.classes, _calibration_views(recipe))
-    seen = adapter.trained_on(images.features[:, 0])
-    _check_fresh(data, images.labels[~seen], task.classes, int(seen.sum()))
-    if seen.any():
-        log.warning("Left out %d images that the adapter was trained on, or copies of them.", seen.sum())
-
-    scorer = method_named(recipe.method).scorer(adapter.weights, task)
-    fresh = images.images(~seen)
-    held = HeldOut.score(task, scorer, adapter.known, fresh)
-    weights = torch.ones(len(held.labels), dtype=torch.float64)
-    marks, earlier = list(map(mark, fresh.samples)), adapter.card.calibration
-    if lacking := _lacking(held.labels, task.classes):
-        # A new fit could take images from these classes unseen. A gain and `with_offsets` cannot.
-        log.warning(
-            "There are too few images of %s, so they keep every image that they get now.", listed(lacking)
-        )
-        correction = earlier.correction if earlier else PRIOR
-        marks = list(dict.fromkeys(adapter.card.calibrated_on.split() + marks))
-    else:
-        correction = fit_correction(held, weights, foreseen=False)
-    correction, served = with_offsets(correction, held, folds(fresh, recipe.seed))
+def _fitted(adapter: Adapter, run: Rehearsal) -> Adapter:
+    held, recipe = run.held, run.recipe
+    weights = class_weights(held.labels)
+    correction = fit_correction(
+        held, weights, foreseen="corrupted" in method_named(recipe.method).learns_from
+    )
+    served = correction.apply(*held.clean)
     calibration = with_cut_offs(correction, held, served, weights, recipe.coverage)
+
+    signals = run.signals()
+    groups = run.strangers(correction, signals.mean(dim=0))
+    detector = fit_detector(signals, groups, recipe.strangers, _outsiders(adapter))
+    guarded = list(recipe.guarded(run.task.classes))
+    members = Precedents.of(served, detector.evidence(signals), held.labels, guarded, untouched=False)
+    members = replace(members, weights=weights.numpy())
+    precedents = Precedents.join([members, Precedents.of_strangers(groups, detector, len(guarded))])
+
     update = {
-        "backbone_fingerprint": backbone.fingerprint,
         "calibration": calibration,
         "reference": Reference.of(held, served, calibration),
-        "data": DataSummary.of(replace(data, samples=fresh.samples)),
-        "calibrated_on": " ".join(marks),
+        "detector": detector,
     }
-    return replace(adapter, card=adapter.card.model_copy(update=update), trial=Trial(fresh.samples, served))
+    return replace(
+        adapter,
+        card=adapter.card.model_copy(update=update),
+        tensors={**adapter.tensors, **precedents.tensors()},
+        trial=Trial(run.support.images(run.rows).samples, served),
+    )
 
 
-def _held_out_masks(support: Support, classes: tuple[str, ...], recipe: Recipe) -> list[Tensor]:
-    """The folds to fit on: none if they would not stand for the task, and few if training is costly."""
-    masks = folds(support, recipe.seed)
-    labels = [support.labels[mask] for mask in masks]
-    held = {label for fold in labels for label in fold.tolist()}
-    if lone := [name for label, name in enumerate(classes) if label not in held]:
-        log.warning(
-            "Add pictures of %s: a class with only one cannot be held out and measured.", listed(lone)
-        )
-    if len(held) / len(classes) < HELD_OUT_CLASSES:
-        return []
-    if method_named(recipe.method).costly_training:
-        for count in range(1, len(masks)):
-            if _enough(torch.cat(labels[:count]), FEWEST_HELD_OUT):
-                return masks[:count]
-    return masks
+def _unfitted(adapter: Adapter, run: Rehearsal, surroundings: Surroundings) -> Adapter:
+    assert surroundings.means is not None
+    places = surroundings.place(run.support)[:1024, 0]
+    played = surroundings.signals(places, places @ surroundings.means.T, without=run.support.labels[:1024])
+    detector = guess_detector(played, run.recipe.strangers, _outsiders(adapter))
+    return replace(adapter, card=adapter.card.model_copy(update={"detector": detector}))
 
 
-def _calibration_views(recipe: Recipe) -> tuple[View, ...]:
-    return CLEAN, View("corrupted", corruptions.MIXED, recipe.seed)
+def _outsiders(adapter: Adapter) -> int:
+    return 0 if adapter.surroundings.outsiders is None else len(adapter.surroundings.outsiders)
 
 
-def _distinct(data: Dataset) -> Dataset:
-    """Each file once, in an order that its name plays no part in."""
-    by_digest = {sample.digest: sample for sample in data.samples}
-    return replace(data, samples=tuple(by_digest[digest] for digest in sorted(by_digest)))
+def _without_wrong_labels(run: Rehearsal) -> Rehearsal:
+    """No class loses half its images: one that the model cannot learn is no slip."""
+    found, labels = doubts(run.held), run.support.labels
+    wrong = torch.zeros(len(labels), dtype=torch.bool).index_put([run.rows], found.scores > 0.5)
+    if not found.share or not wrong.any():
+        return run
+    suspects, sizes = int(wrong.sum()), labels.bincount()
+    wrong &= ((sizes >= DOUBTED_CLASS) & (2 * labels[wrong].bincount(minlength=len(sizes)) < sizes))[labels]
+    wrong &= found.share >= DOUBTED_SHARE
+    left_out = f", and {int(wrong.sum())} of those images are left out" if wrong.any() else ""
+    log.warning("%d labels look wrong%s. `calclip audit` on the same data lists them.", suspects, left_out)
+    if not wrong.any():
+        return run
+    support = run.support.images(~wrong)
+    return Rehearsal(run.task, run.recipe, support, run.outsiders, folds(support, run.recipe.seed))
 
 
-def _enough(labels: Tensor, fewest: int) -> bool:
-    """One class alone would teach the correction that its label is always right."""
-    return len(labels) >= fewest and len(labels.unique()) > 1
+def _as_good_alone(run: Rehearsal) -> Rehearsal | None:
+    """The same without the companion, if the folds show at 95% confidence that it gains too little."""
+    if not run.masks or len(run.rows) < COMPANION_IMAGES:
+        return None
+    plain = Rehearsal(run.task, run.recipe, replace(run.support, companion=None), run.outsiders, run.masks)
+    gains = _log_chances(run) - _log_chances(plain)
+    return plain if gains.mean() + 1.64 * gains.std() / len(gains) ** 0.5 < COMPANION_GAIN else None
 
 
-def _check_fresh(data: Dataset, labels: Tensor, classes: tuple[str, ...], seen: int) -> None:
-    if not _enough(labels, FEWEST_FRESH):
-        besides = f", besides {seen} that the adapter was trained on" if seen else ""
-        raise InvalidData(
-            f"{data.name} has {len(labels)} fresh images of {len(labels.unique())} classes{besides}. "
-            f"Give at least {FEWEST_FRESH} new images, of two or more classes."
-        )
-    lacking = _lacking(labels, classes)
-    expected = len(classes) * (1 - (1 - 1 / len(classes)) ** len(labels))  # of as many images, drawn evenly
-    if (shown := len(classes) - len(lacking)) < SHOWN_CLASSES * expected:
-        raise InvalidData(
-            f"{data.name} stands for only {shown} of the adapter's {len(classes)} classes, and a fit to them "
-            f"would harm the others. Add fresh images of {listed(lacking)}."
-        )
-
-
-def _lacking(labels: Tensor, classes: tuple[str, ...]) -> list[str]:
-    return [
-        name for name, shown in zip(classes, shown_classes(labels, len(classes)), strict=True) if not shown
-    ]
+def _log_chances(run: Rehearsal) -> Tensor:
+    chances = log_chances(run.held, run.held.adapted)
+    return chances[(chances.sum(dim=1) + gain_prior()).argmax()]

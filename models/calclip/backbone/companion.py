@@ -96,14 +96,13 @@ def _side(model: Any, backbone: Backbone) -> int:
 
 
 def _open(name: str) -> Any:
-    source, options = f"local-dir:{name}" if Path(name).is_absolute() else ALIASES.get(name, name), {}
+    source = f"local-dir:{name}" if Path(name).is_absolute() else ALIASES.get(name, name)
     try:
         # Cached weights are opened by path, so that a start without a network does not wait for the hub.
         config = timm.get_pretrained_cfg(source) if ":" not in source else None
         cached = config and config.hf_hub_id and try_to_load_from_cache(config.hf_hub_id, "model.safetensors")
-        if isinstance(cached, str) and cached:
-            options = {"pretrained_cfg_overlay": {"file": cached}}
-        model = timm.create_model(source, pretrained=True, num_classes=0, **options)
+        overlay = {"file": cached} if cached and isinstance(cached, str) else None
+        model = timm.create_model(source, pretrained=True, pretrained_cfg_overlay=overlay, num_classes=0)
     except Exception as error:
         cause = " ".join(str(error).split())[:300].rstrip(".")
         raise BackboneError(

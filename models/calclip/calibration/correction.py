@@ -1,19 +1,20 @@
 """`sals-fitted`: SaLS with five fitted numbers, and the cut-offs that go with them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor
 
 from calclip.calibration.sals import FLAT, logit_range
 
 FAMILIARITY_LIMITS = (-6.0, 1.0)  # in standard deviations; the slope is not extrapolated past them
+FAR = (-3.2, -4.5)  # in standard deviations, by measurement: where cooling begins, and where it is whole
 
 
 @dataclass(frozen=True)
 class Correction:
     """served = exp(slope u) (gain l R(z)^p / R(l)^q + blend z), u being the standardised familiarity.
 
-    The defaults are the paper's SaLS.
+    Far from the support set it is also cooled. The defaults are the paper's SaLS.
     """
 
     gain: float = 1.0
@@ -23,6 +24,7 @@ class Correction:
     slope: float = 0.0
     familiarity_mean: float = 0.0
     familiarity_deviation: float = 1.0
+    cooling: float = 0.0  # the log of what divides the logits of a far image
     offsets: tuple[float, ...] = ()  # added last, one for each class; only `calibrate` fits them
 
     def apply(self, adapted: Tensor, zero_shot: Tensor, familiarity: Tensor | None) -> Tensor:
@@ -32,8 +34,12 @@ class Correction:
         if familiarity is None:
             return served
         deviations = (familiarity[..., None] - self.familiarity_mean) / self.familiarity_deviation
-        served = served * (self.slope * deviations.clamp(*FAMILIARITY_LIMITS)).exp()
+        far = ((deviations - FAR[0]) / (FAR[1] - FAR[0])).clamp(0, 1)
+        served = served * (self.slope * deviations.clamp(*FAMILIARITY_LIMITS) - self.cooling * far).exp()
         return served + served.new_tensor(self.offsets) if self.offsets else served
+
+    def scaled(self, factor: float) -> "Correction":
+        return replace(self, gain=factor * self.gain, blend=factor * self.blend)
 
 
 # Half-way to SaLS: the served range is the geometric mean of R(l) and R(z), so at two classes a narrow

@@ -3,8 +3,6 @@
 import torch
 from torch import Tensor
 
-from calclip.support.embedded import unit
-
 NEIGHBOURS = 3
 COMPARED = 2048  # support images, so that the cost of a request does not grow with the support set
 
@@ -21,6 +19,6 @@ def known_rows(labels: Tensor) -> Tensor:
 
 
 def familiarity(features: Tensor, known: Tensor) -> Tensor:
-    """Raw features [B, D] -> the mean cosine [B] to the nearest of the unit embeddings `known` [N, D]."""
-    cosines = unit(features) @ known[:COMPARED].T
-    return cosines.topk(min(NEIGHBOURS, cosines.shape[1]), dim=1).values.mean(dim=1)
+    """Unit embeddings [..., D] -> the mean cosine [...] to the nearest of the unit embeddings `known` [N, D]."""
+    cosines = features @ known[:COMPARED].T
+    return cosines.topk(min(NEIGHBOURS, cosines.shape[-1]), dim=-1).values.mean(dim=-1)

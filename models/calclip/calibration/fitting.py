@@ -17,6 +17,8 @@ from calclip.calibration.held_out import HeldOut
 FALSE_ALARMS = 0.025  # the share of ordinary images that may be called unfamiliar
 FITTED_LOGITS = 500_000  # five numbers need no more, and the time to fit them stays bounded
 FITTED_IMAGES = 256  # at least, however many classes there are
+HUMILITY = 2.5  # how far the log gain is lowered for each unit of its variance; by measurement
+COOLING = 0.95  # of far images, where zero-shot has no skill to fall back on; by measurement
 
 # Gaussian priors, which decide the fit when images are few or all of them are right. Chosen by measurement.
 # Gain and blend are logarithms, relative to the starting mix of l and z.
@@ -42,10 +44,11 @@ def with_cut_offs(
 
 
 def fit_correction(held: HeldOut, weights: Tensor, *, foreseen: bool) -> Correction:
-    """The most probable correction under log loss. An image counts once: half clean, half corrupted.
+    """The most probable correction under log loss, lowered by what so few images leave in doubt.
 
-    `weights` [N] have a mean of 1. A model that did not learn from such views can fail on them so badly that it
-    would turn timid on clean images too, so unless they are `foreseen` they get a gain of their own.
+    An image counts once: half clean, half corrupted. `weights` [N] have a mean of 1. A model that did not learn
+    from such views can fail on them so badly that it would turn timid on clean images too, so unless they are
+    `foreseen` they get a gain of their own.
     """
     familiar = held.familiarity[:, 0]
     neutral = Correction(
@@ -64,7 +67,8 @@ def fit_correction(held: HeldOut, weights: Tensor, *, foreseen: bool) -> Correct
     labels = held.labels.repeat_interleave(views)
     adapted_range, zero_shot_range = (float(spread(v).log().mean().exp()) for v in (adapted, zero_shot))
     # The prior share of z. Where zero-shot is right already it leads, as it is the steadier under shift.
-    mix = 0.05 + 0.8 * skill(zero_shot[:, 0], held.labels, weights) ** 2
+    named = skill(zero_shot[:, 0], held.labels, weights)
+    mix = 0.05 + 0.8 * named**2
     means, deviations, least, greatest = _PRIORS.T
 
     def unpacked(steps: NDArray[np.float64]) -> tuple[Correction, float]:
@@ -82,7 +86,13 @@ def fit_correction(held: HeldOut, weights: Tensor, *, foreseen: bool) -> Correct
 
     bounds = np.stack([least - means, greatest - means], axis=1) / deviations[:, None]
     best = minimize(objective, np.zeros(len(means)), method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-6})
-    return unpacked(best.x)[0]
+    correction = unpacked(best.x)[0]
+    # Only near misses say how high the gain may be, and lucky folds have none. Too high costs more than too low.
+    served = correction.apply(adapted, zero_shot, familiar).flatten(0, 1)
+    chances = served.softmax(dim=1)
+    information = ((chances * served**2).sum(dim=1) - (chances * served).sum(dim=1) ** 2) @ row_weights
+    variance = 1 / (float(information) + deviations[0] ** -2)
+    return replace(correction.scaled(math.exp(-HUMILITY * variance)), cooling=COOLING * (1 - named))
 
 
 def set_threshold(right: Tensor, weights: Tensor, coverage: float) -> float:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from calclip.calibration.familiarity import familiarity
+from calclip.calibration.surroundings import Surroundings
 from calclip.support.embedded import Scorer
 from calclip.support.support_set import Support
 from calclip.support.task import Task
@@ -22,9 +22,11 @@ class HeldOut:
     labels: Tensor  # [N]
 
     @classmethod
-    def score(cls, task: Task, scorer: Scorer, known: Tensor, images: Support) -> "HeldOut":
+    def score(cls, task: Task, scorer: Scorer, surroundings: Surroundings, images: Support) -> "HeldOut":
         images = images.only(["clean", "corrupted"])
-        familiar = images.score(lambda batch: familiarity(batch.features, known)[:, None])[..., 0]
+        familiar = images.score(lambda batch: surroundings.familiarity(surroundings.place(batch))[:, None])[
+            ..., 0
+        ]
         return cls(images.score(scorer), task.zero_shot(images.features), familiar, images.labels)
 
     @classmethod

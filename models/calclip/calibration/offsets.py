@@ -18,25 +18,35 @@ SHOWN_IMAGES, SHOWN_SHARE = 5, 0.25
 
 
 def shown_classes(labels: Tensor, classes: int) -> Tensor:
-    """A mask [K] of the classes that labels [N] can speak for: with five images, or a quarter of an even share."""
-    return labels.bincount(minlength=classes) >= min(SHOWN_IMAGES, SHOWN_SHARE * len(labels) / classes)
+    """A mask [K] of the classes that labels [N] can speak for: with five images, or a quarter of an even share.
+
+    Real traffic's counts tail off with no gap, and it lacks about as many classes as it shows once (Good-Turing).
+    Such a sample speaks for the rare classes too: it says that they are rare.
+    """
+    counts = labels.bincount(minlength=classes)
+    shown = counts >= min(SHOWN_IMAGES, SHOWN_SHARE * len(labels) / classes)
+    if shown.all():
+        return shown
+    gapless = counts[shown].min() <= 3 * (counts[~shown].max() + 1)
+    return shown | (gapless & ((counts == 0).sum() <= 2 * (counts == 1).sum()))
 
 
-def with_offsets(correction: Correction, held: HeldOut, folds: Sequence[Tensor]) -> tuple[Correction, Tensor]:
+def with_offsets(
+    correction: Correction, held: HeldOut, folds: Sequence[Tensor], shown: Tensor
+) -> tuple[Correction, Tensor]:
     """The correction with offsets, and the out-of-fold logits [N, K] of the clean views.
 
     So many numbers flatter the images they were fitted on, so cut-offs and statistics need the latter.
     """
     logits = correction.apply(*held.clean).double()
-    served, shown = logits.clone(), shown_classes(held.labels, logits.shape[1])
+    served = logits.clone()
     for mask in folds:
         gain, offsets = _fit(logits[~mask], held.labels[~mask], shown)
         served[mask] = gain * logits[mask] + offsets
     gain, offsets = _fit(logits, held.labels, shown)
     if correction.offsets:
         offsets += gain * offsets.new_tensor(correction.offsets)
-    scaled = replace(correction, gain=gain * correction.gain, blend=gain * correction.blend)
-    return replace(scaled, offsets=tuple(offsets.tolist())), served
+    return replace(correction.scaled(gain), offsets=tuple(offsets.tolist())), served
 
 
 def _fit(logits: Tensor, labels: Tensor, shown: Tensor) -> tuple[float, Tensor]:

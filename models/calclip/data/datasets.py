@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from calclip.choices import NONE
 from calclip.data.files import entries, is_image, walk
 from calclip.data.label_files import read_labels
 from calclip.errors import CalclipError, InvalidData, InvalidInput, UnknownClasses, listed, suggestion
@@ -43,6 +44,15 @@ class Dataset:
     name: str
     classes: tuple[str, ...]
     samples: tuple[Sample, ...]
+    strangers: tuple[Sample, ...] = ()  # labelled `_none`, which is not among the classes
+
+    def distinct(self) -> "Dataset":
+        """Each file once, in an order that its name plays no part in."""
+
+        def once(samples: Iterable[Sample]) -> tuple[Sample, ...]:
+            return tuple(sample for _, sample in sorted({one.digest: one for one in samples}.items()))
+
+        return replace(self, samples=once(self.samples), strangers=once(self.strangers))
 
     def labels(self, classes: Sequence[str]) -> list[int]:
         """Each sample's index in `classes`, however either side spells the name."""
@@ -75,7 +85,7 @@ def read_dataset(path: str | os.PathLike[str]) -> Dataset:
     """Read and check every image. One InvalidData names everything that needs putting right."""
     source = Path(path)
     labelled, problems = _read_folder(source) if source.is_dir() else read_labels(source)
-    spellings = _spellings(label for _, label in labelled)
+    spellings = _spellings(label for _, label in labelled if label != NONE)
     problems += _name_problems(list(spellings.values()))
 
     samples, unreadable = [], []
@@ -84,14 +94,15 @@ def read_dataset(path: str | os.PathLike[str]) -> Dataset:
             if isinstance(result, CalclipError):
                 unreadable.append(f"{str(file)!r} ({_cause(result)})")
             else:
-                samples.append(Sample(file, spellings[class_key(label)], result))
+                samples.append(Sample(file, label if label == NONE else spellings[class_key(label)], result))
     if unreadable:
         problems.append(f"Unreadable images: {_joined(unreadable)}. Replace or remove them.")
     if conflicts := _conflicts(samples):
         problems.append(f"One image under two labels: {_joined(conflicts)}. Keep one label for each.")
     if problems or not samples:
         raise InvalidData(f"{source} cannot be used. {' '.join(problems) or 'It lists no images.'}")
-    return Dataset(str(source), tuple(sorted(spellings.values())), tuple(samples))
+    members, strangers = (tuple(s for s in samples if (s.label == NONE) == side) for side in (False, True))
+    return Dataset(str(source), tuple(sorted(spellings.values())), members, strangers)
 
 
 def _read_folder(root: Path) -> tuple[list[tuple[Path, str]], list[str]]:

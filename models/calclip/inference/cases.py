@@ -12,6 +12,7 @@ from calclip.errors import AdapterError, InvalidClasses, UnknownClasses, Unsuppo
 from calclip.images.views import TUNING_VIEWS
 from calclip.inference.classifier import Classifier
 from calclip.inference.prediction import Prediction, Query
+from calclip.inference.triage import Triage
 from calclip.methods.registry import METHODS
 from calclip.methods.tuning import tuned_scorer
 from calclip.names import DEFAULT_TEMPLATES, check_classes, class_key
@@ -29,7 +30,9 @@ def classifier_for(
         untuned = _zero_shot(backbone, query)
     else:
         untuned = _adapted(adapter, whole or _own_classes(backbone, adapter), query)
-    return _tuned(untuned, query.tuning, query) if query.tuning else untuned
+    if query.tuning:
+        return _tuned(untuned, query.tuning, query)
+    return replace(untuned, triage=_triage(untuned, query))
 
 
 def default_classifier(backbone: Backbone, adapter: Adapter) -> Classifier:
@@ -101,6 +104,19 @@ def _columns(adapter: Adapter, classes: tuple[str, ...]) -> Tensor | None:
     return None if unseen else torch.tensor([position[class_key(name)] for name in classes])
 
 
+def _triage(classifier: Classifier, query: Query) -> Triage | None:
+    adapter = classifier.adapter
+    if query.calibration in ("sals", "none"):
+        return None
+    if not adapter:
+        return Triage.by_names(classifier.backbone, query)
+    if not (detector := adapter.card.detector):
+        return None
+    if classifier.own_classes:
+        return Triage.by_images(adapter, detector, query, classifier.columns)
+    return Triage.by_names(classifier.backbone, query, adapter.card.recipe.strangers)
+
+
 def _tuned(untuned: Classifier, tuning: Tuning, query: Query) -> Classifier:
     """The same classes, with a prompt that is tuned on each image first."""
     adapter = untuned.adapter
@@ -112,6 +128,7 @@ def _tuned(untuned: Classifier, tuning: Tuning, query: Query) -> Classifier:
         scorer=tuned_scorer(untuned.task, start, tuning, query.tuning_loss),
         calibration=query.calibration or "sals",
         fit=None,
+        triage=None,
         views=TUNING_VIEWS,
         costly=True,
     )

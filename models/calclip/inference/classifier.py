@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,13 +12,14 @@ from calclip.adapters.adapter import Adapter
 from calclip.backbone.backbone import Backbone
 from calclip.backbone.companion import Companion
 from calclip.calibration.correction import PRIOR, Fitted
-from calclip.calibration.familiarity import familiarity
 from calclip.calibration.sals import sals
+from calclip.calibration.strangers import noun_evidence, subset_evidence
 from calclip.choices import ZERO_SHOT
 from calclip.errors import InferenceFailed
 from calclip.images.pixels import Pixels
 from calclip.images.views import CLEAN, View
 from calclip.inference.prediction import LogitRange, Prediction, ranked
+from calclip.inference.triage import Triage
 from calclip.names import unspaced_key
 from calclip.support.embedded import Embedded, Scorer
 from calclip.support.task import Task
@@ -31,6 +33,7 @@ class Logits:
     adapted: Tensor
     served: Tensor
     familiarity: Tensor | None  # [B]
+    evidence: Tensor | None  # [B], that the image is of none of the classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,7 @@ class Classifier:
     columns: Tensor | None = None  # of `classes` among the task's. None: all, in their order
     fit: Fitted | None = None
     views: tuple[View, ...] = (CLEAN,)
+    triage: Triage | None = None
     companion: Companion | None = None
     costly: bool = False  # a tower runs for each image, so it is scored outside the shared batch
 
@@ -65,7 +69,8 @@ class Classifier:
     def default(self) -> bool:
         """The configuration that an adapter's reference describes; for zero-shot, any classes without tuning."""
         whole = self.own_classes and len(self.classes) == len(self.task.classes) and len(self.views) == 1
-        return self.calibration == ZERO_SHOT or (whole and self.calibration == "sals-fitted")
+        usual = self.calibration == "sals-fitted" and (not self.triage or self.triage.usual)
+        return self.calibration == ZERO_SHOT or (whole and usual)
 
     @cached_property
     def longest_name(self) -> int:
@@ -84,26 +89,40 @@ class Classifier:
         features = batch.features[:: len(self.views)]
         zero_shot = self.task.zero_shot(features)
         adapted = served = zero_shot if self.calibration == ZERO_SHOT else self.scorer(batch)
-        familiar = familiarity(features, self.adapter.known) if self.adapter and self.fit else None
+        familiar = evidence = None
+        detector = self.triage.detector if self.triage else None
+        if self.adapter and (self.fit or detector):
+            surroundings = self.adapter.surroundings
+            places = surroundings.place(batch)
+            familiar = surroundings.familiarity(places) if self.fit else None
+            evidence = detector.evidence(surroundings.signals(places, adapted)) if detector else None
+        if self.triage and self.triage.nouns:
+            evidence = noun_evidence(self.triage.nouns(features), zero_shot)
         if self.calibration == "sals-fitted":  # fitted over all the classes, so applied before the cut
             served = (self.fit.correction if self.fit else PRIOR).apply(adapted, zero_shot, familiar)
         if self.columns is not None:
+            evidence = None if evidence is None else subset_evidence(evidence, served, self.columns)
             zero_shot, adapted, served = (logits[:, self.columns] for logits in (zero_shot, adapted, served))
         if self.calibration == "sals":  # the paper cuts the classes first
             served = sals(adapted, zero_shot)
-        return Logits(zero_shot, adapted, served, familiar)
+        return Logits(zero_shot, adapted, served, familiar, evidence)
 
     def predict(self, batch: Embedded) -> list[Prediction | InferenceFailed]:
-        logits = self.logits(batch)
+        return self.predictions(self.logits(batch))
+
+    def predictions(self, logits: Logits) -> list[Prediction | InferenceFailed]:
         stacked = torch.stack([logits.zero_shot, logits.adapted, logits.served], dim=1)  # [B, 3, K]
         # float64, so that a confident row's small probabilities neither tie nor vanish
         probabilities = stacked.softmax(dim=2, dtype=torch.float64).numpy()
         ranges = np.ptp(stacked.nan_to_num(0, 0, 0).numpy(), axis=2).tolist()
         familiar = [None] * len(ranges) if logits.familiarity is None else logits.familiarity.tolist()
-        return [self._prediction(*row) for row in zip(probabilities, ranges, familiar, strict=True)]
+        verdicts = (
+            self.triage.verdicts(probabilities[:, 2], logits.evidence) if self.triage else [{}] * len(ranges)
+        )
+        return [self._prediction(*row) for row in zip(probabilities, ranges, familiar, verdicts, strict=True)]
 
     def _prediction(
-        self, probabilities: np.ndarray, ranges: list[float], familiar: float | None
+        self, probabilities: np.ndarray, ranges: list[float], familiar: float | None, verdict: dict[str, Any]
     ) -> Prediction | InferenceFailed:
         if not np.isfinite(probabilities).all():
             return InferenceFailed()
@@ -124,4 +143,5 @@ class Classifier:
             prediction_set=chosen,
             unfamiliar=unfamiliar,
             familiarity=familiar,
+            **verdict,
         )

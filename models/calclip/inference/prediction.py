@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypedDict, Unpack
+from typing import Annotated, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
-from calclip.choices import CalibrationName, Tuning, TuningLoss
+from calclip.choices import CalibrationName, Decision, Tuning, TuningLoss
 from calclip.validation import validated
 
 Probabilities = NDArray[np.float64]
+StrangerShare = Annotated[float, Field(ge=0, lt=1, allow_inf_nan=False)]
+ErrorRate = Annotated[float, Field(gt=0, lt=1, allow_inf_nan=False)]
 
 
 class QueryOptions(TypedDict, total=False):
@@ -19,6 +21,8 @@ class QueryOptions(TypedDict, total=False):
     calibration: CalibrationName | None
     tuning: Tuning | None
     tuning_loss: TuningLoss | None
+    strangers: float | None
+    max_error: float | None
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ class Query:
     calibration: CalibrationName | None = None
     tuning: Tuning | None = None
     tuning_loss: TuningLoss | None = None
+    strangers: StrangerShare | None = None
+    max_error: ErrorRate | None = None
 
     @classmethod
     def of(cls, classes: Sequence[str] | None = None, **options: Unpack[QueryOptions]) -> "Query":
@@ -59,6 +65,12 @@ class Prediction:
     prediction_set: tuple[str, ...] | None
     unfamiliar: bool | None
     familiarity: float | None
+    none_of_these: float | None = (
+        None  # None for sals, none and tuning, and for an adapter without a detector
+    )
+    decision: Decision | None = None  # None also where `fitted` is false, and then so is max_error
+    max_error: float | None = None
+    certified: bool = False
 
     @property
     def label(self) -> str:
@@ -66,7 +78,8 @@ class Prediction:
 
     @property
     def confidence(self) -> float:
-        return float(self.served.max())
+        """The chance that `label` is right, strangers included."""
+        return float(self.served.max()) * (1 - (self.none_of_these or 0))
 
     @property
     def probabilities(self) -> dict[str, float]:

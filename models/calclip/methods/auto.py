@@ -2,6 +2,7 @@
 
     l = SCALE (trust softmax(z / SOFTENING) + sum_j kernel(f, landmark_j) coefficients_j + slopes f + offsets)
 
+f is the backbone's embedding, joined with the companion's where there is one; z reads the backbone's alone.
 The kernel term fades with distance from the support set, which leaves zero-shot. It regresses every wrong class
 to the same value, so the discriminant is there to tell near misses from far ones. Both fits are closed-form.
 """
@@ -15,13 +16,14 @@ from calclip.methods.base import Method, Weights
 from calclip.methods.gda import discriminant
 from calclip.methods.recipe import Recipe
 from calclip.support.balance import class_weights, in_turns
-from calclip.support.embedded import Embedded, Scorer, unit
+from calclip.support.embedded import Embedded, Scorer
+from calclip.support.joining import joined, tower_gains
 from calclip.support.support_set import Support
 from calclip.support.task import Task
 
 # Chosen by measurement, once for all tasks.
-SHARPNESS = 1.1  # of the kernel, per mean cosine distance between views
-RIDGE = 0.1
+SHARPNESS = 1.6  # of the kernel, per mean cosine distance between views
+RIDGE = 0.3
 CLEAN_WEIGHT = 2.0  # against each other view
 SOFTENING = 2.5
 DISCRIMINANT = 0.8  # its weight against the regression, where zero-shot has no skill
@@ -34,9 +36,16 @@ JITTER = 1e-4  # keeps the system definite when two landmarks coincide
 
 class Auto(Method):
     learns_from = ("clean", "crop", "corrupted")
+    options = ("companion",)
+    doubts_labels = True
 
     def initial(self, task: Task, support: Support, recipe: Recipe) -> Weights:
-        features, labels, classes = unit(support.row_features), support.row_labels, len(task.classes)
+        gains = tower_gains(support)
+        features, labels, classes = (
+            joined(support, gains).flatten(0, 1),
+            support.row_labels,
+            len(task.classes),
+        )
         balance = class_weights(support.labels)
         views = torch.tensor([CLEAN_WEIGHT if view.kind == "clean" else 1.0 for view in support.views])
         landmarks = features[in_turns(labels, recipe.seed)[:LANDMARKS]]
@@ -44,7 +53,7 @@ class Auto(Method):
         # With equal totals, the fit of a very small class still reaches no further than its own images.
         power = 1 + support.labels.unique(return_counts=True)[1].min() ** -0.5
         row_weights = ((balance / balance.max()).pow(power)[:, None] * views).flatten()
-        coefficients, trust = _regress(task, features, labels, row_weights, landmarks, sharpness)
+        coefficients, trust = _regress(task, support, features, row_weights, landmarks, sharpness)
 
         # The discriminant is brittle under a change of style, so it gives way where zero-shot is right already.
         share = DISCRIMINANT * (1 - skill(task.zero_shot(support.features[:, 0]), support.labels, balance))
@@ -59,30 +68,33 @@ class Auto(Method):
             "offsets": linear * offsets,
         }
         scaled = {name: SCALE / (1 + share) * term for name, term in terms.items()}
-        return {"landmarks": landmarks, "sharpness": sharpness, **scaled}
+        return {"landmarks": landmarks, "sharpness": sharpness, **scaled} | (
+            {} if gains is None else {"gains": gains}
+        )
 
     def scorer(self, weights: Weights, task: Task) -> Scorer:
         def score(batch: Embedded) -> Tensor:
-            features = unit(batch.features)
+            features = joined(batch, weights.get("gains"))
             local = _kernel(features, weights["landmarks"], weights["sharpness"]) @ weights["coefficients"]
             linear = F.linear(features, weights["slopes"], weights["offsets"])
-            return weights["trust"] * _opinion(task, features) + local + linear
+            return weights["trust"] * _opinion(task, batch.features) + local + linear
 
         return score
 
 
 def _regress(
-    task: Task, features: Tensor, labels: Tensor, weights: Tensor, landmarks: Tensor, sharpness: Tensor
+    task: Task, support: Support, features: Tensor, weights: Tensor, landmarks: Tensor, sharpness: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The coefficients [M, K] and the trust that best give the class indicators of unit features [n, D]."""
     classes, landmarks, roots = len(task.classes), landmarks.double(), weights.sqrt()[:, None]
+    labels = support.row_labels
     system = RIDGE * (_kernel(landmarks, landmarks, sharpness) + JITTER * torch.eye(len(landmarks)))
     moments = torch.zeros(2, len(landmarks), classes, dtype=torch.float64)
     products = torch.zeros(2, dtype=torch.float64)
     for rows in torch.arange(len(labels)).split(LANDMARKS):
         similar = roots[rows] * _kernel(features[rows].double(), landmarks, sharpness)
         truth = F.one_hot(labels[rows], classes) - 1 / classes
-        targets = roots[rows] * torch.stack([truth, _opinion(task, features[rows])])  # [2, n, K]
+        targets = roots[rows] * torch.stack([truth, _opinion(task, support.row_features[rows])])  # [2, n, K]
         system += similar.T @ similar
         moments += similar.T @ targets
         products += (targets * targets[1]).sum(dim=(1, 2))

@@ -23,6 +23,7 @@ class Method:
     learns_from: tuple[ViewKind, ...] = ("clean", "crop")
     options: tuple[str, ...] = ()  # recipe fields that only some methods read
     unseen_classes: bool = False  # whether it can score names that it was not trained on
+    doubts_labels: bool = False  # whether images whose labels the folds contradict are left out
     costly_training: bool = False  # a tower runs in every step, so one held-out split replaces folds
     costly_scoring: bool = False  # a tower runs for every image, outside the shared batch
 
@@ -52,7 +53,7 @@ class Method:
             *(("penalty_weight",) if recipe.loss == "penalty" else ()),
         }
         for option in recipe.special():
-            if option not in read:
+            if option not in read and (option, recipe.companion) != ("companion", "none"):
                 flag = "--" + option.replace("_", "-")
                 raise Unsupported(
                     f"{flag} means nothing to {recipe.method} with the loss {recipe.loss}. Leave it out."

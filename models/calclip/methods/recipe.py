@@ -1,12 +1,13 @@
 """The choices behind one training run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, TypedDict, Unpack
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
-from calclip.choices import Loss
-from calclip.names import DEFAULT_TEMPLATES
+from calclip.choices import DEFAULT_MAX_ERROR, DEFAULT_STRANGERS, Loss
+from calclip.errors import UnknownClasses, listed, suggestion
+from calclip.names import DEFAULT_TEMPLATES, class_key
 from calclip.validation import validated
 
 OWN = "Default: the method's own."
@@ -23,6 +24,10 @@ class RecipeOptions(TypedDict, total=False):
     shots: int | None
     seed: int
     coverage: float
+    max_error: float
+    strangers: float
+    min_recall: Mapping[str, float]
+    companion: str
     crops: int
     crop_area: float
     epochs: int | None
@@ -52,6 +57,21 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     coverage: float = Field(
         default=0.9, gt=0, lt=1, description="How often the prediction set should hold the true class."
     )
+    max_error: float = Field(
+        default=DEFAULT_MAX_ERROR, gt=0, lt=1, description="The share of decided images that may be wrong."
+    )
+    strangers: float = Field(
+        default=DEFAULT_STRANGERS, ge=0, lt=1, description="The share of traffic expected to be of no class."
+    )
+    min_recall: dict[str, Annotated[float, Field(gt=0, le=1)]] = Field(
+        default={}, description="CLASS=R: at least this share of the class is accepted as it, or reviewed."
+    )
+    companion: Annotated[str, SOME_METHODS] = Field(
+        default="auto",
+        min_length=1,
+        description="The auto method's second image model: dinov2-small, a timm name, a folder or none. "
+        "auto is dinov2-small, unless it adds nothing.",
+    )
     crops: int = Field(default=0, ge=0, description="Also train on this many random crops of each image.")
     crop_area: float = Field(
         default=0.08, gt=0, le=1, description="The smallest crop, as a share of the image."
@@ -68,6 +88,25 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     prompt_depth: Annotated[int | None, SOME_METHODS] = Field(
         default=None, gt=0, description="MaPLe's prompted blocks. Default: 3."
     )
+
+    @field_validator("min_recall", mode="before")
+    @classmethod
+    def _pairs(cls, value: object) -> object:
+        """As the command line gives them."""
+        if not isinstance(value, list):
+            return value
+        if not all("=" in str(pair) for pair in value):
+            raise ValueError("write CLASS=R, such as defect=0.99")
+        return dict(str(pair).rsplit("=", 1) for pair in value)
+
+    def guarded(self, classes: Sequence[str]) -> dict[int, float]:
+        """`min_recall` by each class's index."""
+        position = {class_key(name): index for index, name in enumerate(classes)}
+        if unknown := [name for name in self.min_recall if class_key(name) not in position]:
+            raise UnknownClasses(
+                f"--min-recall names {listed(unknown)}, which is no class. {suggestion(unknown[0], classes)}"
+            )
+        return dict(sorted((position[class_key(name)], share) for name, share in self.min_recall.items()))
 
     def special(self) -> list[str]:
         """The options that are set and that only some methods read."""

@@ -34,7 +34,7 @@ def with_recipe_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
-    repeated = get_origin(field.annotation) is tuple
+    repeated = get_origin(field.annotation) in (tuple, dict)
     kind: Any = list[str] if repeated else field.annotation
     default = ", ".join(map(str, field.default)) if repeated else field.default
     text = (

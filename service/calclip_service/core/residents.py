@@ -9,6 +9,7 @@ from calclip.adapters.folder import check_name
 from calclip.backbone.backbone import Backbone, load_backbone
 from calclip.choices import ZERO_SHOT
 from calclip.inference.cases import default_classifier
+from calclip.support.vocabulary import vocabulary
 from calclip_service.core.entry import Entry
 from calclip_service.settings import Settings
 
@@ -34,6 +35,7 @@ class Residents:
                 if only_for and not only_for.fits(backbone):
                     return backbone
                 backbone.warm_up()
+                vocabulary(backbone)  # so that no request waits for it
                 self._opened = self._opened | {name: self._keep(backbone)}
             return self._opened[name]
 

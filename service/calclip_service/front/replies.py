@@ -64,10 +64,17 @@ def prediction_fields(prediction: Prediction, top_k: int | None, explain: bool =
             best["probabilities"] = [{"label": label, "probability": value} for label, value in order]
         return best
 
+    served = distribution(prediction.served, True, top_k)
     return {
         "calibration": prediction.calibration,
         "fitted": prediction.fitted,
-        **distribution(prediction.served, True, top_k),
+        "label": served["label"],
+        "confidence": prediction.confidence,
+        "none_of_these": prediction.none_of_these,
+        "decision": prediction.decision,
+        "max_error": prediction.max_error,
+        "certified": prediction.certified,
+        "probabilities": served["probabilities"],
         "zero_shot": distribution(prediction.zero_shot, explain),
         **({"raw": distribution(prediction.raw, True)} if explain else {}),
         "logit_range": prediction.logit_range,

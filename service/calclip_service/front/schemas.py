@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, PositiveInt, WithJsonSchema
 
-from calclip.choices import ZERO_SHOT, CalibrationName, Tuning, TuningLoss
-from calclip.inference.prediction import LogitRange, Query
+from calclip.choices import ZERO_SHOT, CalibrationName, Decision, Tuning, TuningLoss
+from calclip.inference.prediction import ErrorRate, LogitRange, Query, StrangerShare
 from calclip_service.protocol import ModelInfo
 
 # Bytes are a file's own, and text is base64. Strict, so that neither is ever taken for the other.
@@ -35,6 +35,13 @@ class Options(BaseModel, extra="forbid"):
     tuning_loss: TuningLoss | None = Field(
         default=None, description="A range constraint for the tuning step."
     )
+    strangers: StrangerShare | None = Field(
+        default=None,
+        description="The share of traffic expected to be of no class. Default: the adapter's, or 0.1.",
+    )
+    max_error: ErrorRate | None = Field(
+        default=None, description="The share of decided images that may be wrong. Default: the adapter's."
+    )
     explain: bool = Field(default=False, description="Add the full zero-shot and raw distributions.")
     top_k: PositiveInt | None = Field(
         default=None, description="Shorten `probabilities`. Default: all classes."
@@ -42,8 +49,15 @@ class Options(BaseModel, extra="forbid"):
 
     def query(self) -> Query:
         classes = None if self.classes is None else tuple(self.classes)
+        templates = tuple(self.templates or ()) or None
         return Query(
-            classes, tuple(self.templates or ()) or None, self.calibration, self.tuning, self.tuning_loss
+            classes,
+            templates,
+            self.calibration,
+            self.tuning,
+            self.tuning_loss,
+            self.strangers,
+            self.max_error,
         )
 
 
@@ -87,8 +101,18 @@ class ClassifyReply(BaseModel, extra="forbid"):
     calibration: str = Field(description="What was really applied.", examples=["sals-fitted"])
     fitted: bool = Field(description="Whether labelled data stands behind the confidence for these classes.")
     label: str = Field(examples=["cat"])
-    confidence: float = Field(examples=[0.93])
-    probabilities: list[Probability] = Field(description="Highest first.")
+    confidence: float = Field(description="The chance that `label` is right.", examples=[0.93])
+    none_of_these: float | None = Field(
+        description="The chance that the image is of no class.", examples=[0.01]
+    )
+    decision: Decision | None = Field(description="Act on `label`, treat it as of no class, or ask a person.")
+    max_error: float | None = Field(
+        description="The share of decided images that may be wrong.", examples=[0.05]
+    )
+    certified: bool = Field(description="Whether labelled traffic backs `max_error` with a bound.")
+    probabilities: list[Probability] = Field(
+        description="Given that it is of one of the classes. Highest first."
+    )
     zero_shot: Distribution
     raw: Distribution | None = Field(
         default=None, description="With `explain`: the model before calibration."

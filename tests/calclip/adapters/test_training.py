@@ -4,15 +4,13 @@ from dataclasses import replace
 import pytest
 from PIL import Image
 
+from calclip.adapters.calibrating import calibrate_adapter
 from calclip.adapters.store import load_adapter, save_adapter
-from calclip.adapters.training import calibrate_adapter, train_adapter
+from calclip.adapters.training import train_adapter
 from calclip.data.datasets import read_dataset
 from calclip.errors import InvalidData, UnknownClasses
-from calclip.inference.cases import classifier_for
-from calclip.inference.prediction import Query
+from calclip.inference.model import Model
 from calclip.methods.recipe import Recipe
-from calclip.support.cache import embed_views
-from calclip.support.embedded import Embedded
 from tests.tiny import COLOURS, png, save_colours
 
 
@@ -27,14 +25,13 @@ def fresh(fresh_folder):
 
 
 def predictions(backbone, adapter, data):
-    features = embed_views(backbone, data.samples)[:, 0]
-    return classifier_for(backbone, adapter, Query()).predict(Embedded(features, None))
+    return list(Model(backbone, adapter).classify_many([sample.path for sample in data.samples]))
 
 
 def test_the_default_is_right_and_sure_on_new_images_of_a_colour_task(tiny, default, fresh):
     answers = predictions(tiny, default, fresh)
     assert [answer.label for answer in answers] == [sample.label for sample in fresh.samples]
-    assert all(a.fitted and a.confidence > 0.8 and a.prediction_set == (a.label,) for a in answers)
+    assert all(a.fitted and a.served.max() > 0.8 and a.prediction_set == (a.label,) for a in answers)
     assert sum(answer.unfamiliar for answer in answers) < 0.15 * len(answers)
 
 
@@ -113,7 +110,7 @@ def test_calibrating_on_images_that_the_adapter_gets_wrong_lowers_its_confidence
 
 def test_calibrating_makes_a_new_version_with_the_same_weights(tiny, default, fresh, tmp_path):
     again = calibrate_adapter(tiny, default, fresh)
-    assert again.serialised_tensors() == default.serialised_tensors()
+    assert again.weights == default.weights
     assert again.card.reference.images == 60
     save_adapter(again, tmp_path / "again")
     assert default.version != again.version == load_adapter(tmp_path / "again").version

@@ -8,7 +8,7 @@ from calclip.calibration.correction import Correction
 from calclip.calibration.fitting import fit_correction, set_threshold, unfamiliar_below, with_cut_offs
 from calclip.calibration.held_out import HeldOut
 from calclip.calibration.measures import ece
-from calclip.calibration.offsets import with_offsets
+from calclip.calibration.offsets import shown_classes, with_offsets
 
 RAW = Correction(zero_shot_power=0, adapted_power=0)
 
@@ -27,7 +27,8 @@ def fitted(held, foreseen=True):
 
 
 def offset(held, correction=RAW):
-    return with_offsets(correction, held, [torch.arange(len(held.labels)) % 4 == fold for fold in range(4)])
+    folds = [torch.arange(len(held.labels)) % 4 == fold for fold in range(4)]
+    return with_offsets(correction, held, folds, shown_classes(held.labels, held.adapted.shape[2]))
 
 
 def error(correction, held):
