@@ -29,7 +29,8 @@ class Format:
     key: Callable[[bytes, bytes], str | None]
 
 
-def _csv_line(cells: Iterable[object]) -> bytes:
+def csv_line(cells: Iterable[object]) -> bytes:
+    """One row, in which no text can open as a formula in a spreadsheet."""
     line = io.StringIO()
     csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(
         _FORMULA.sub("'", cell) if isinstance(cell, str) else cell for cell in cells
@@ -43,7 +44,7 @@ def _csv_record(record: Record) -> bytes:
     cells["error"] = record.get("error", {}).get("message")
     if chosen := record.get("prediction_set"):
         cells["prediction_set"] = orjson.dumps(chosen).decode()
-    return _csv_line(cells.get(column) for column in COLUMNS)
+    return csv_line(cells.get(column) for column in COLUMNS)
 
 
 def _csv_key(record: bytes, setting: bytes) -> str | None:
@@ -70,6 +71,6 @@ def _jsonl_key(record: bytes, setting: bytes) -> str | None:
 
 FORMATS = {
     # Without the mark, Excel reads a legacy encoding.
-    "csv": Format(codecs.BOM_UTF8, _csv_line(COLUMNS), _csv_record, _csv_key),
+    "csv": Format(codecs.BOM_UTF8, csv_line(COLUMNS), _csv_record, _csv_key),
     "jsonl": Format(b"", b"", lambda record: orjson.dumps(record) + b"\n", _jsonl_key),
 }
