@@ -62,7 +62,7 @@ class Stream:
 
 
 def predict(backbone: Backbone, adapter: Adapter, data: Dataset) -> Traffic:
-    images = Support.encode(backbone, data, adapter.card.classes)
+    images = Support.encode(backbone, data, adapter.card.classes, companion=adapter.companion(backbone))
     results = classifier_for(backbone, adapter, Query()).predict(images.batch(torch.arange(len(images))))
     return [
         (one, one.served.argmax() == label)

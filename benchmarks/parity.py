@@ -87,7 +87,7 @@ def main():
     runs = {}
     for folder in sorted(test.parent for test in arguments.data.glob("*/test")):
         test = read_dataset(folder / "test")
-        adapter = train_adapter(exact, read_dataset(folder / "train"), Recipe())
+        adapter = train_adapter(exact, read_dataset(folder / "train"), Recipe(companion="none"))
         labels = np.array(test.labels(adapter.card.classes))
         reference = stock.embed([sample.path for sample in test.samples])
         paths = {name: embed_views(backbone, test.samples)[:, 0] for name, backbone in backbones.items()}

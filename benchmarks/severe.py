@@ -67,11 +67,11 @@ DESIGN = (ripple, fog, shrink, outline)
 REPORT = (streak, shuffle, dither, emboss)
 
 
-def write(test, out):
+def write(test, out, chosen=DESIGN + REPORT):
     """The folder of each kind, written unless it is there."""
     samples, folders = read_dataset(test).samples, {}
     for half, kinds in enumerate((DESIGN, REPORT)):
-        for kind in kinds:
+        for kind in (one for one in kinds if one in chosen):
             folder = folders[kind.__name__] = out / kind.__name__
             for sample in samples[half::2]:
                 if not (path := folder / sample.label / f"{sample.path.stem}.png").exists():

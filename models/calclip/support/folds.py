@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
@@ -42,12 +43,30 @@ def folds(support: Support, seed: int, count: int = FOLDS) -> list[Tensor]:
     for label in support.labels.unique():
         members = support.labels == label
         images, rivals = embeddings[members], embeddings[:RIVALS][~members[:RIVALS]]
-        same = copies(images, images, within=FRAME * _class_scale(images, rivals))
-        pictures, picture = connected_components(same, directed=False)
+        pictures, picture = _pictures(images, rivals)
         if pictures > 1:
             fold[members] = torch.from_numpy((turn + rng.permutation(pictures)[picture]) % count)
             turn += pictures
     return [fold == number for number in range(min(count, turn))]
+
+
+def _pictures(images: Tensor, rivals: Tensor) -> tuple[int, NDArray[np.int64]]:
+    """How many pictures one class has, and which each image shows.
+
+    A few strays that lie in another class count as one picture. Beside them, the others would all pass for copies.
+    """
+    strays = torch.zeros(len(images), dtype=torch.bool)
+    if len(rivals):
+        own = (1 - images @ images[:NEIGHBOURS].T).median(dim=1).values
+        strays = 1 - (images @ rivals.T).amax(dim=1) < COPY * own
+        strays &= 3 * strays.sum() < len(images)
+    rest = images[~strays]
+    count, found = connected_components(
+        copies(rest, rest, within=FRAME * _class_scale(rest, rivals)), directed=False
+    )
+    picture = np.full(len(images), count)
+    picture[~strays.numpy()] = found
+    return count + int(strays.any()), picture
 
 
 def _class_scale(images: Tensor, rivals: Tensor) -> float:

@@ -7,6 +7,7 @@ import sys
 import typer
 
 from calclip.errors import CalclipError
+from calclip_service.cli.audit import audit
 from calclip_service.cli.classify import classify
 from calclip_service.cli.compare import compare
 from calclip_service.cli.demo import demo
@@ -26,6 +27,7 @@ app = typer.Typer(
 app.command()(serve)
 app.command()(train)
 app.command()(calibrate)
+app.command()(audit)
 app.command()(evaluate)
 app.command()(compare)
 app.command()(versions)

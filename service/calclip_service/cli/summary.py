@@ -29,6 +29,35 @@ def summarise(adapter: "Adapter") -> None:
             print(
                 "This adapter does not beat zero-shot on held-out images. Add images, or use --method zero-shot."
             )
+        _say_decisions(adapter)
+
+
+def _say_decisions(adapter: "Adapter") -> None:
+    from calclip.adapters.calibrating import PARTS
+
+    if not (detector := adapter.card.detector):
+        return
+    outlook, max_error = adapter.outlook(), adapter.card.recipe.max_error
+    rule = outlook.rule(max_error)
+    print(
+        f"With {detector.share:.0%} strangers, it should decide {outlook.decided(rule):.0%} of the images "
+        f"at an error of at most {100 * max_error:g}%, and send the rest to review."
+    )
+    if rule.certified:
+        print("That error is certified at 90% confidence, for traffic like these images.")
+    elif needed := outlook.labels_needed(max_error):
+        labels = needed * PARTS // (PARTS - 1)
+        if (
+            adapter.card.calibrated_on and adapter.card.data
+        ):  # these fell short, whatever was expected of them
+            labels = max(labels, adapter.card.data.images * 5 // 4)
+        print(
+            f"That is an estimate. `calclip calibrate` needs about {labels:,} labelled images to certify it."
+        )
+    else:
+        print(
+            "That is an estimate, and no number of labels would certify it. Add images, or raise --max-error."
+        )
 
 
 def say_saved(adapter: "Adapter", given: Path) -> None:

@@ -48,14 +48,27 @@ def train(
 def calibrate(
     adapter: Annotated[Path, Argument(help="The adapter's FOLDER, or FOLDER@VERSION.")],
     data: Data,
+    max_error: Annotated[
+        float | None, Option(help="The share of decided images that may be wrong. Default: the adapter's.")
+    ] = None,
+    min_recall: Annotated[
+        list[str] | None, Option(help="CLASS=R, as for train. Default: the adapter's.")
+    ] = None,
     no_promote: NoPromoteOption = False,
     backbone: BackboneOption = None,
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
 ) -> None:
-    """Fit an adapter's confidence again on fresh labelled images, as a new version."""
+    """Fit an adapter's confidence to labelled traffic and certify its decisions, as a new version."""
     model = calclip.calibrate(
-        adapter, data, backbone=backbone, device=device, precision=precision, promote=not no_promote
+        adapter,
+        data,
+        backbone=backbone,
+        device=device,
+        precision=precision,
+        promote=not no_promote,
+        max_error=max_error,
+        min_recall=min_recall or None,
     )
     assert model.adapter
     summarise(model.adapter)

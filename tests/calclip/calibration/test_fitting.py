@@ -105,3 +105,19 @@ def test_few_ordinary_images_are_unfamiliar_however_few_were_held_out(count):
     draws = torch.randn(300, count + 50, generator=torch.Generator().manual_seed(0))
     alarms = [(row[count:] < unfamiliar_below(row[:count])).float().mean() for row in draws]
     assert 0.01 < torch.stack(alarms).mean() < 0.04
+
+
+@pytest.mark.parametrize(
+    ("counts", "whole"),
+    [([40, 20, 13, 9, 6, 4, 2, 1, 1, 0], True), ([25] * 8 + [0, 0], False), ([50, 50] + [1] * 8, False)],
+    ids=["a long tail", "classes left out", "a gap"],
+)
+def test_a_sample_speaks_for_its_rare_classes_only_if_it_tails_off(counts, whole):
+    labels = torch.arange(10).repeat_interleave(torch.tensor(counts))
+    assert bool(shown_classes(labels, 10).all()) == whole
+
+
+def test_only_a_far_image_is_cooled():
+    correction, logits = replace(RAW, cooling=1.0), torch.tensor([[0.0, -4]] * 3)
+    served = correction.apply(logits, logits, torch.tensor([-3.0, -4.5, -9]))
+    assert served[:, 1].tolist() == pytest.approx([-4, -4 / torch.e, -4 / torch.e])

@@ -10,6 +10,7 @@ from PIL import Image
 from calclip.data.datasets import read_dataset
 from calclip.data.files import find_images
 from calclip.errors import InvalidData, InvalidInput, UnknownClasses
+from tests.tiny import png
 
 DECOMPOSED = unicodedata.normalize("NFD", "café")
 
@@ -210,3 +211,13 @@ def test_folders_are_listed_only_when_reached_but_a_missing_one_fails_at_once(tm
     assert [path.name for path in found] == ["1.jpg", "2.jpg"]
     with pytest.raises(InvalidData, match="nowhere"):
         find_images([tmp_path, tmp_path / "nowhere"])
+
+
+def test_the_label_none_is_matched_to_the_letter(tmp_path):
+    for seed, name in enumerate(["_none", "None", "red"]):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "a.png").write_bytes(png("red", seed))
+    (tmp_path / "labels.csv").write_text("path,label\n_none/a.png,_none\nNone/a.png,None\nred/a.png,red\n")
+    for data in map(read_dataset, (tmp_path, tmp_path / "labels.csv")):
+        assert (data.classes, len(data.samples)) == (("None", "red"), 2)
+        assert [one.path.parent.name for one in data.strangers] == ["_none"]
