@@ -34,7 +34,7 @@ ENV PATH=/opt/calclip/bin:$PATH \
 USER 10001:10001
 WORKDIR /home/calclip
 EXPOSE 8000
-# The first start downloads the weights.
+# The first start downloads the weights into HF_HOME, and encodes the nouns into CALCLIP_CACHE.
 HEALTHCHECK --interval=10s --timeout=15s --start-period=15m CMD ["python", "-c", \
     "import http.client as h, os; c = h.HTTPConnection('127.0.0.1', int(os.getenv('CALCLIP_HTTP_PORT') or 8000)); c.request('GET', '/readyz'); raise SystemExit(c.getresponse().status != 200)"]
 ENTRYPOINT ["calclip"]

@@ -104,8 +104,8 @@ services:
         condition: service_healthy
 
 volumes:
-  weights: # the Hugging Face cache
+  weights: # the Hugging Face cache: backbones and companions
   adapters:
-  cache: # embeddings of training images
+  cache: # encoded nouns, and embeddings of training images
   state: # the secret that signs prediction ids
   metrics:

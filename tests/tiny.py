@@ -12,6 +12,7 @@ from PIL import Image
 from timm.models._hub import save_for_hf
 
 COLOURS = {"red": (220, 30, 30), "green": (30, 200, 30), "deep_blue": (30, 30, 220)}
+STRANGE = {"yellow": (240, 240, 20)}  # of no class
 
 TINY = {
     "embed_dim": 32,
@@ -72,9 +73,9 @@ def save_companion(folder, seed=0, architecture="vit_small_patch14_dinov2", argu
 
 
 def picture(colour="red", seed=0, size=(48, 40)):
-    """A noisy patch of one of COLOURS."""
+    """A noisy patch of one of COLOURS or STRANGE."""
     noise = np.random.default_rng(seed).normal(0, 40, (size[1], size[0], 3))
-    return Image.fromarray((noise + COLOURS[colour]).clip(0, 255).astype(np.uint8))
+    return Image.fromarray((noise + (COLOURS | STRANGE)[colour]).clip(0, 255).astype(np.uint8))
 
 
 def png(colour="red", seed=0, size=(48, 40)):

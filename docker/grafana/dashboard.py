@@ -70,7 +70,7 @@ def chart(title: str, text: str, unit: str, lines: dict[str, str], span: int = 8
     dashed = parts.DynamicConfigValue(id_val="custom.lineStyle", value={"fill": "dash", "dash": [10, 10]})
     made = timeseries.Panel().min(0).legend(legend()).show_points(kinds.VisibilityMode.NEVER)
     made.tooltip(common.VizTooltipOptions().mode(kinds.TooltipDisplayMode.MULTI))
-    made.override_by_regexp("/^(reference|noise floor).*/", [dashed])
+    made.override_by_regexp("/^(reference|noise floor|max_error).*/", [dashed])
     return panel(made, title, text, unit, span, [query(line, name).range() for name, line in lines.items()])
 
 
@@ -119,7 +119,7 @@ def health() -> list[Any]:
         ),
         figure(
             "Labels",
-            f"Alerts on ECE and accuracy need 200. {LABELS}",
+            f"Alerts on measured figures need 200. {LABELS}",
             "none",
             recorded("measured:labels"),
             "{{version}}",
@@ -132,6 +132,34 @@ def health() -> list[Any]:
             SHARE,
             recorded("drift:estimated_accuracy"),
             "{{version}}",
+        ),
+    ]
+
+
+def decisions() -> list[Any]:
+    error = {
+        "measured {{version}}": recorded("measured:decided_error"),
+        "max_error {{version}}": reference("max_error"),
+    }
+    strangers = {
+        "expected {{version}}": recorded("drift:strangers"),
+        "measured {{version}}": recorded("measured:strangers"),
+        "reference {{version}}": reference("strangers"),
+    }
+    return [
+        chart(
+            "Decided images",
+            f"Accepted or rejected. The rest need review. {IMAGES}",
+            SHARE,
+            {"{{version}}": recorded("drift:decided")},
+        ).max(1),
+        chart("Error among decided images", f"Measured from feedback. {LABELS}", SHARE, error),
+        chart(
+            "Strangers",
+            "Images of no class. Expected: the mean none_of_these. Measured: the labels that were _none. "
+            "Reference: the share that the adapter was set for.",
+            SHARE,
+            strangers,
         ),
     ]
 
@@ -177,7 +205,7 @@ def measured() -> list[Any]:
         ),
         chart(
             "Accuracy",
-            LABELS,
+            f"Strangers are left out. {LABELS}",
             SHARE,
             {
                 "measured {{version}}": recorded("measured:accuracy"),
@@ -198,9 +226,17 @@ def drift() -> list[Any]:
         "reference": f"avg by (class) (calclip_reference_class_share{{{MODEL}}})",
     }
     return [
-        against_reference("Confidence", "The mean. A drop of 10 points alerts.", SHARE, "confidence"),
         against_reference(
-            "Unfamiliar images", "Unlike the training images. Past 35% alerts.", SHARE, "unfamiliar"
+            "Confidence",
+            "The mean first probability, without the expected strangers. A drop of 10 points alerts.",
+            SHARE,
+            "confidence",
+        ),
+        against_reference(
+            "Unfamiliar images",
+            "Unlike the training images. Past 35%, besides the expected strangers, alerts.",
+            SHARE,
+            "unfamiliar",
         ),
         chart("Estimated accuracy", f"The reference, less the drop in confidence. {IMAGES}", SHARE, estimate),
         against_reference(
@@ -269,6 +305,7 @@ def build() -> str:
     ids = count(1)
     for title, panels in {
         "Is it healthy?": health(),
+        "Decisions": decisions(),
         "Measured, from labels sent to /feedback": measured(),
         "Early warning, without labels: signs and estimates, not measurements": drift(),
         "Serving, all models": serving(),

@@ -12,6 +12,7 @@ from filelock import FileLock
 from itsdangerous import BadData, TimestampSigner
 from itsdangerous.encoding import base64_decode, base64_encode
 
+from calclip.choices import Decision
 from calclip.errors import InvalidId, InvalidInput, listed
 from calclip.names import class_key, unspaced_key
 from calclip_service.settings import Settings
@@ -30,6 +31,7 @@ class Claim(NamedTuple):
     label: str
     confidence: float
     nonce: str
+    decision: Decision | None = None  # a new field goes last, with a default: ids that lack it still arrive
 
 
 def digest(classes: Iterable[str], spaced: bool = False) -> str:

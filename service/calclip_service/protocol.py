@@ -44,6 +44,9 @@ class ModelInfo:
     fitted: bool
     accuracy: float | None
     ece: float | None
+    strangers: float  # the share of traffic that is expected to be of no class
+    max_error: float | None  # None if the model makes no decisions
+    certified: bool
 
 
 @dataclass(frozen=True)

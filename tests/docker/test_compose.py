@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -45,6 +46,13 @@ def test_what_is_mounted_exists_and_grafana_finds_its_home_page():
     assert all(source.is_dir() for source in mounts.values())
     home = Path(stack["grafana"]["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"])
     assert (mounts[str(home.parent)] / home.name).is_file()
+
+
+def test_all_that_the_image_downloads_or_computes_is_on_a_volume():
+    variables = dict(re.findall(r"(\w+)=(/home/\S+)", (ROOT / "Dockerfile").read_text()))
+    for name in ("calclip", "demo"):
+        kept = {mount["target"] for mount in services()[name]["volumes"] if mount["type"] == "volume"}
+        assert {variables[key] for key in ("HF_HOME", "CALCLIP_CACHE", "XDG_STATE_HOME")} <= kept
 
 
 def test_the_api_key_reaches_the_demo_and_prometheus_as_it_was_typed(tmp_path):

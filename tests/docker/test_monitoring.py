@@ -5,6 +5,8 @@ import re
 import runpy
 import subprocess
 import time
+from functools import partial
+from statistics import fmean
 
 import pytest
 import yaml
@@ -52,7 +54,7 @@ def test_the_rules_pass_their_cases():
 
 @pytest.fixture(scope="module")
 def stack(tiny_folder, tiny, probe, adapters_folder, tmp_path_factory):
-    """Prometheus, and the offline confidence and rightness of all the traffic.
+    """Prometheus, and the offline prediction and the label of all the traffic.
 
     The first replica gets true labels, before its first scrape. The second gets mostly wrong ones.
     """
@@ -60,10 +62,10 @@ def stack(tiny_folder, tiny, probe, adapters_folder, tmp_path_factory):
     muddled = save_colours(tmp_path_factory.mktemp("muddled"), 30, 200)
     for old, new in (("red", "_"), ("green", "red"), ("_", "green")):
         (muddled / old).rename(muddled / new)
+    (save_colours(honest, 10, 100, ["yellow"]) / "yellow").rename(honest / "_none")
     folders = [read_dataset(honest), read_dataset(muddled)]
-    samples = [sample for data in folders for sample in data.samples]
+    samples = [sample for data in folders for sample in data.samples + data.strangers]
     offline = list(Model(tiny, probe).classify_many(sample.path for sample in samples))
-    right = [one.label == sample.label for one, sample in zip(offline, samples, strict=True)]
 
     options = "--backbone", tiny_folder, "--adapters", adapters_folder
     with (
@@ -82,18 +84,28 @@ def stack(tiny_folder, tiny, probe, adapters_folder, tmp_path_factory):
                 Replay("missing", limit=1).send(client, folders[0])
             wait_for(lambda: prometheus.value('sum(calclip_errors_total{reason="unknown_model"})'))
             wait_for(lambda: prometheus.value('calclip:measured:labels{model="colours"}') == len(samples))
-            wait_for(lambda: prometheus.value('ALERTS{alertname="CalclipMiscalibrated", model="colours"}'))
-            yield prometheus, [one.confidence for one in offline], right
+            for alert in ("CalclipMiscalibrated", "CalclipWrongDecisions"):
+                wait_for(partial(prometheus.value, f'ALERTS{{alertname="{alert}", model="colours"}}'))
+            yield prometheus, list(zip(offline, (sample.label for sample in samples), strict=True))
 
 
 @pytest.mark.programs
-def test_ece_over_two_replicas_is_the_offline_figure(stack):
-    prometheus, confidence, right = stack
+def test_the_figures_over_two_replicas_are_the_offline_ones(stack):
+    prometheus, traffic = stack
+    confidence, right = zip(*((one.confidence, one.label == true) for one, true in traffic), strict=True)
+    strangers = sum(true == "_none" for _, true in traffic)
+    wrong = [
+        true != (one.label if one.decision == "accept" else "_none")
+        for one, true in traffic
+        if one.decision != "review"
+    ]
 
     def measured(name):
         return prometheus.value(f'calclip:measured:{name}{{model="colours"}}')
 
-    wait_for(lambda: measured("accuracy") == pytest.approx(sum(right) / len(right)))
+    wait_for(lambda: measured("accuracy") == pytest.approx(sum(right) / (len(right) - strangers)))
+    wait_for(lambda: measured("decided_error") == pytest.approx(fmean(wrong)))
+    assert measured("strangers") == pytest.approx(strangers / len(traffic))
     assert measured("ece") == pytest.approx(ece(confidence, right), abs=1e-5)
     assert measured("noise_floor") == pytest.approx(noise_floor(confidence), rel=0.25)
     assert {rule["name"] for rule in prometheus.rules() if rule["health"] == "err"} == set()

@@ -3,11 +3,29 @@ groups:
   # A burst may be over in seconds, so these wait for a number of samples and not for a time.
   - name: calclip-trust
     rules:
+      - alert: CalclipWrongDecisions
+        # The latest error is too high, and some window shows that this is not chance: a small excess needs the
+        # labels of a long one. The root of a count of errors has a deviation of at most 0.5, so 1.5 is three.
+        expr: |
+          calclip:measured:decided_error > on (model, version) calclip:reference:max{statistic="max_error"}
+          and on (model, version) (
+            sqrt(calclip:counter:window{counter="feedback_decided_wrong"}) > ignoring (counter) 1.5 + sqrt(
+              calclip:counter:window{counter="feedback_decided"}
+              * on (model, version) group_left calclip:reference:max{statistic="max_error"}))
+          and on (model, version) calclip:samples:enough{kind="feedback"}
+        keep_firing_for: 5m
+        labels: {severity: critical, evidence: measured}
+        annotations:
+          summary: '{{ $labels.model }}@{{ $labels.version }} is wrong on {{ $value | humanizePercentage }} of the images that it decides, which is over its max_error.'
+          runbook: docs/runbook.md#calclipwrongdecisions
+
       - alert: CalclipDrift
+        # The strangers that the adapter expects may all be unfamiliar.
         # The second bound on the drop is four standard errors, confidence having a deviation of about 0.2.
         expr: |
           (
             calclip:drift:unfamiliar > 0.35
+              unless calclip:drift:unfamiliar <= on (model, version) 0.35 + 0.65 * calclip:reference:max{statistic="strangers"}
             or calclip:drift:confidence_drop > 0.10 > 4 * 0.2 * sqrt(
               1 / calclip:drift:images + on (model, version) 1 / calclip:reference:max{statistic="images"})
           )
@@ -35,7 +53,7 @@ groups:
         expr: |
           calclip:reference:max{statistic="accuracy"} - on (model, version) calclip:measured:accuracy
           > 0.05 + 3 * 0.35 * sqrt(
-            1 / calclip:measured:labels + on (model, version) 1 / calclip:reference:max{statistic="images"})
+            1 / calclip:measured:members + on (model, version) 1 / calclip:reference:max{statistic="images"})
           and on (model, version) calclip:samples:enough{kind="feedback"}
         keep_firing_for: 5m
         labels: {severity: critical, evidence: measured}

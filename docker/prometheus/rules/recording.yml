@@ -65,10 +65,23 @@ groups:
       # With labels.
       - record: calclip:measured:labels
         expr: sum by (model, version) (calclip:counter:latest{counter="feedback"})
+      - record: calclip:measured:strangers
+        expr: |
+          sum by (model, version) (calclip:counter:latest{counter="feedback_strangers"})
+          / calclip:measured:labels
+      # Accuracy is of the images that have a class, as the reference's is.
+      - record: calclip:measured:members
+        expr: |
+          calclip:measured:labels - sum by (model, version) (calclip:counter:latest{counter="feedback_strangers"})
+          or calclip:measured:labels
       - record: calclip:measured:accuracy
         expr: |
           sum by (model, version) (calclip:counter:latest{counter="feedback_correct"})
-          / calclip:measured:labels
+          / (calclip:measured:members > 0)
+      - record: calclip:measured:decided_error
+        expr: |
+          sum by (model, version) (calclip:counter:latest{counter="feedback_decided_wrong"})
+          / (sum by (model, version) (calclip:counter:latest{counter="feedback_decided"}) > 0)
       - record: calclip:measured:ece
         expr: |
           sum by (model, version) (abs(
@@ -88,10 +101,27 @@ groups:
       # Without labels.
       - record: calclip:drift:images
         expr: sum by (model, version) (calclip:counter:latest{counter="drift_images"})
+      - record: calclip:drift:decided
+        expr: |
+          sum by (model, version) (calclip:counter:latest{counter="drift_decided"})
+          / calclip:drift:images
+      - record: calclip:drift:strangers
+        expr: |
+          sum by (model, version) (calclip:counter:latest{counter="drift_strangers"})
+          / calclip:drift:images
+      # The reference holds no strangers, so they are taken out of the mean first probability, each image by its
+      # none_of_these. But no more than the adapter expects: drifting images also look like strangers.
+      - record: calclip:drift:foreseen_part
+        expr: |
+          clamp_max(calclip:reference:max{statistic="strangers"} / on (model, version) (calclip:drift:strangers > 0), 1)
       - record: calclip:drift:confidence
         expr: |
-          sum by (model, version) (calclip:counter:latest{counter="drift_confidence"})
-          / calclip:drift:images
+          (
+            sum by (model, version) (calclip:counter:latest{counter="drift_confidence"})
+            - calclip:drift:foreseen_part
+              * sum by (model, version) (calclip:counter:latest{counter="drift_stranger_confidence"})
+          ) / (calclip:drift:images * (1 - calclip:drift:foreseen_part * calclip:drift:strangers))
+          or sum by (model, version) (calclip:counter:latest{counter="drift_confidence"}) / calclip:drift:images
       - record: calclip:drift:unfamiliar
         expr: |
           sum by (model, version) (calclip:counter:latest{counter="drift_unfamiliar"})

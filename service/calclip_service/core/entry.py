@@ -6,7 +6,8 @@ from pathlib import Path
 
 from calclip.adapters.adapter import Adapter
 from calclip.backbone.backbone import Backbone
-from calclip.choices import ZERO_SHOT
+from calclip.calibration.decision import Rule
+from calclip.choices import DEFAULT_STRANGERS, ZERO_SHOT
 from calclip.inference.classifier import Classifier
 from calclip.methods.registry import METHODS
 from calclip_service.ids import digest
@@ -31,6 +32,18 @@ class Entry:
     def class_list(self) -> str:
         return digest(self.adapter.card.classes) if self.adapter else ""
 
+    @property
+    def strangers(self) -> float:
+        """The share that the default query expects."""
+        if not self.adapter:
+            return DEFAULT_STRANGERS
+        return detector.share if (detector := self.adapter.card.detector) else 0.0
+
+    @property
+    def rule(self) -> Rule | None:
+        """The default query's, if it decides."""
+        return self.classifier.triage.rule if self.classifier and self.classifier.triage else None
+
     def info(self) -> ModelInfo:
         card = self.adapter and self.adapter.card
         method = card.recipe.method if card else ZERO_SHOT
@@ -48,4 +61,7 @@ class Entry:
             fitted=bool(card and card.calibration),
             accuracy=card.reference.accuracy if card and card.reference else None,
             ece=card.reference.ece if card and card.reference else None,
+            strangers=self.strangers,
+            max_error=self.rule.max_error if self.rule else None,
+            certified=bool(self.rule and self.rule.certified),
         )

@@ -2,6 +2,7 @@
 
 from cachetools import FIFOCache, LRUCache
 
+from calclip.choices import NONE
 from calclip.errors import InvalidClasses, UnknownClasses, listed, suggestion
 from calclip.names import class_key
 from calclip_service.core.catalog import Catalog
@@ -22,19 +23,21 @@ class Feedback:
         """Count all or none, and return how many were new."""
         digests = {label: digest([label]) for label in {label for _, label in labels}}
         if not all(map(class_key, digests)):
-            raise InvalidClasses("A label is empty. Send the image's true class.")
+            raise InvalidClasses(f"A label is empty. Send the image's true class, or {NONE}.")
         for claim, label in labels:
-            if (classes := self._classes(claim)) and digests[label] not in classes:
+            if label != NONE and (classes := self._classes(claim)) and digests[label] not in classes:
                 raise UnknownClasses(
-                    f"{claim.model!r} has no class {listed([label])}. {suggestion(label, classes.values())}"
+                    f"{claim.model!r} has no class {listed([label])}. An image of no class is {NONE}. "
+                    f"{suggestion(label, classes.values())}"
                 )
         counted = 0
         for claim, label in labels:
             if claim.nonce not in self._seen:
                 self._seen[claim.nonce] = None
-                self._metrics.labelled(
-                    claim, correct=claim.label in (digests[label], digest([label], spaced=True))
-                )
+                # To the letter, as a digest takes `_none` for a class named None.
+                stranger = label == NONE
+                correct = not stranger and claim.label in (digests[label], digest([label], spaced=True))
+                self._metrics.labelled(claim, correct, stranger)
                 counted += 1
         return counted
 

@@ -52,6 +52,7 @@ def prediction_body(
         label=digest([fields["label"]], plan.spaces_matter),
         confidence=fields["confidence"],
         nonce=secrets.token_urlsafe(9),
+        decision=prediction.decision,
     )
     return {"id": ids.sign(claim), "model": plan.model, "version": plan.version, **fields}
 

@@ -75,7 +75,7 @@ class BatchRequest(
 
 class FeedbackItem(BaseModel, extra="forbid"):
     id: str = Field(description="The `id` of a reply.")
-    label: str = Field(description="The image's true class.", examples=["cat"])
+    label: str = Field(description="The image's true class, or `_none` if it is of none.", examples=["cat"])
 
 
 class FeedbackReply(BaseModel):

@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
 from PIL import Image
@@ -20,7 +19,7 @@ from calclip.choices import Precision
 from calclip.data.datasets import read_dataset
 from calclip.errors import Unavailable
 from calclip_service.traffic.client import Client
-from calclip_service.traffic.replay import Replay, Reply, print_figures
+from calclip_service.traffic.replay import Replay, Reply, percent, print_figures
 
 MODEL = "demo-digits"
 NAMES = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
@@ -120,11 +119,13 @@ def _until(condition: Callable[[], object], seconds: float) -> bool:
 
 def _change(clean: Sequence[Reply], drifting: Sequence[Reply]) -> str:
     def moved(field: str) -> str:
-        return " to ".join(f"{fmean(getattr(reply, field) for reply in r):.0%}" for r in (clean, drifting))
+        means = (percent([getattr(reply, field) for reply in replies]) for replies in (clean, drifting))
+        return " to ".join("unknown" if mean == "-" else f"{mean}%" for mean in means)
 
     return (
-        f"Without any label, the service saw confidence go from {moved('confidence')} and the unfamiliar share "
-        f"from {moved('unfamiliar')}. Feedback shows that accuracy went from {moved('correct')}. "
+        f"Without any label, the service saw the decided share go from {moved('decided')}, and confidence from "
+        f"{moved('confidence')}. Feedback shows that accuracy went from {moved('correct')}, and the error among "
+        f"decided images from {moved('wrong')}. "
         "After such a change, fix the input or run `calclip calibrate` on fresh labelled images."
     )
 

@@ -6,20 +6,21 @@ import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from statistics import fmean
+from typing import NamedTuple
 
-import numpy as np
 from rich.console import Console
 from rich.table import Column, Table
 
 from calclip.calibration.measures import ece, noise_floor
-from calclip.choices import ZERO_SHOT
+from calclip.choices import NONE, ZERO_SHOT, Decision
 from calclip.data.datasets import Dataset, Sample
 from calclip.errors import CalclipError
 from calclip.images.sources import file_bytes
 from calclip.names import class_key
 from calclip.prefetch import prefetch
 from calclip.progress import track
+from calclip_service.core.metrics.labelled import DECIDED, wrongly_decided
 from calclip_service.traffic.client import Client
 from calclip_service.traffic.shifts import shifted
 
@@ -29,8 +30,19 @@ CONNECTIONS = 8
 class Reply(NamedTuple):
     confidence: float
     unfamiliar: bool | None
-    correct: bool
+    none_of_these: float | None
+    decision: Decision | None
+    stranger: bool
+    correct: bool  # its label, which for a stranger it never is
     labelled: bool  # whether its true class went to /feedback
+
+    @property
+    def decided(self) -> bool | None:
+        return self.decision in DECIDED if self.decision else None
+
+    @property
+    def wrong(self) -> bool | None:
+        return wrongly_decided(self.decision, self.correct, self.stranger)
 
 
 @dataclass(frozen=True)
@@ -49,7 +61,8 @@ class Replay:
         elif re.split("[:@]", self.model)[0] == ZERO_SHOT:  # /models lists no adapter's other versions
             fields["classes"] = json.dumps(data.classes)
         # Shuffled: class after class would look like drift, and rightly so.
-        samples = random.Random(self.seed).sample(data.samples, len(data.samples))[: self.limit]
+        images = data.samples + data.strangers
+        samples = random.Random(self.seed).sample(images, len(images))[: self.limit]
 
         def one(numbered: tuple[int, Sample]) -> Reply:
             index, sample = numbered
@@ -60,8 +73,10 @@ class Replay:
                 raise CalclipError(f"Stopped at {sample.path}. {error}") from None
             if labelled := round((index + 1) * self.feedback) > round(index * self.feedback):
                 client.call("POST", "/feedback", "counted", json={"id": body["id"], "label": sample.label})
-            correct = class_key(body["label"]) == class_key(sample.label)
-            return Reply(body["confidence"], body["unfamiliar"], correct, labelled)
+            stranger = sample.label == NONE
+            correct = not stranger and class_key(body["label"]) == class_key(sample.label)
+            said = body["confidence"], body["unfamiliar"], body["none_of_these"], body["decision"]
+            return Reply(*said, stranger, correct, labelled)
 
         replies = prefetch(one, self._paced(samples), CONNECTIONS, ahead=CONNECTIONS)
         return list(track(replies, "Replaying", len(samples)))
@@ -73,20 +88,27 @@ class Replay:
                 time.sleep(1 / self.rate)
 
 
-def figures(replies: Sequence[Reply]) -> dict[str, str]:
-    confidence, unfamiliar, correct, labelled = zip(*replies, strict=True)
+def percent(shares: Sequence[float | None]) -> str:
+    """The mean of those that are given."""
+    given = [share for share in shares if share is not None]
+    return f"{100 * fmean(given):.1f}" if given else "-"
 
-    def percent(share: Any) -> str:
-        return f"{100 * share:.1f}"
+
+def figures(replies: Sequence[Reply]) -> dict[str, str]:
+    confidence, correct = [one.confidence for one in replies], [one.correct for one in replies]
 
     return {
         "images": str(len(replies)),
-        "without labels: mean confidence %": percent(np.mean(confidence)),
-        "without labels: unfamiliar %": "-" if None in unfamiliar else percent(np.mean(unfamiliar)),
-        "with labels: accuracy %": percent(np.mean(correct)),
-        "with labels: ECE %": percent(ece(confidence, correct)),
-        "with labels: ECE % of a perfect model": percent(noise_floor(confidence)),
-        "labels sent to /feedback": str(sum(labelled)),
+        "without labels: decided %": percent([one.decided for one in replies]),
+        "without labels: mean confidence %": percent(confidence),
+        "without labels: mean none_of_these %": percent([one.none_of_these for one in replies]),
+        "without labels: unfamiliar %": percent([one.unfamiliar for one in replies]),
+        "with labels: error among decided %": percent([one.wrong for one in replies]),
+        "with labels: of no class %": percent([one.stranger for one in replies]),
+        "with labels: accuracy %": percent([one.correct for one in replies if not one.stranger]),
+        "with labels: ECE %": percent([ece(confidence, correct)]),
+        "with labels: ECE % of a perfect model": percent([noise_floor(confidence)]),
+        "labels sent to /feedback": str(sum(one.labelled for one in replies)),
     }
 
 

@@ -57,6 +57,18 @@ def test_zero_shot_is_given_the_folders_classes(server, colours_folder):
     assert counted(server, "feedback", "zero-shot") == 5
 
 
+@pytest.mark.parametrize("model", ["colours", "zero-shot"])
+def test_strangers_are_sent_as_such_and_leave_accuracy_alone(server, tmp_path, model):
+    (save_colours(tmp_path, 2, 50, ("red", "green", "yellow")) / "yellow").rename(tmp_path / "_none")
+    output = run("replay", tmp_path, "--url", server.url, "--model", model)
+    assert counted(server, "feedback_strangers", model) == 2
+    assert re.search(r"of no class %\W+33.3", output)
+    if model == "colours":
+        assert re.search(r"accuracy %\W+100.0", output)
+    else:
+        assert re.search(r"error among decided %[^\w-]+-", output)
+
+
 def test_mistakes_are_named(server, colours_folder, tmp_path):
     (save_colours(tmp_path, 1) / "red").rename(tmp_path / "pink")
     with pytest.raises(CalclipError, match="lacks: 'pink'"):
@@ -97,5 +109,5 @@ def test_the_demo_trains_into_a_running_service_and_fills_its_metrics(server, ti
 def test_the_demo_needs_nothing_and_leaves_nothing(tiny_folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     output = run("demo", "--backbone", tiny_folder, "--images", 20, key="")
-    assert re.search(r"clean\W+noisy", output) and re.search(r"accuracy went from \d+% to \d+%", output)
+    assert re.search(r"clean\W+noisy", output) and re.search(r"accuracy went from [\d.]+% to [\d.]+%", output)
     assert not list(tmp_path.iterdir())

@@ -204,11 +204,11 @@ async def test_ordinary_requests_flow_past_slow_text_tuning_and_decoding(
     await post(client)
     entered, release, original = threading.Event(), threading.Event(), getattr(owner, step)
 
-    def first_call_is_slow(*arguments):
+    def first_call_is_slow(*arguments, **named):
         if not entered.is_set():
             entered.set()
             assert release.wait(60)
-        return original(*arguments)
+        return original(*arguments, **named)
 
     monkeypatch.setattr(owner, step, first_call_is_slow)
     slow = post(client, RED, query)

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from prometheus_client.parser import text_string_to_metric_families
 
 from calclip.calibration.measures import BINS, confidence_bin, ece
 from calclip_service.core.entry import Entry
@@ -14,41 +13,10 @@ from calclip_service.core.metrics import drift, models
 from calclip_service.core.metrics.labelled import bin_index
 from calclip_service.core.metrics.registry import Metrics
 from calclip_service.ids import Claim, PredictionIds, digest
-from tests.servers import in_process
+from tests.service.core.scrapes import SECRET, classify, label, series, total
 from tests.tiny import COLOURS, png
 
 pytestmark = pytest.mark.anyio
-
-SECRET = "shared"
-
-
-@pytest.fixture
-async def client(tiny_folder, probe, adapters_folder):
-    async with in_process(backbone=[str(tiny_folder)], adapters=adapters_folder, secret=SECRET) as client:
-        yield client
-
-
-def series(metrics, name, **labels):
-    families = text_string_to_metric_families(metrics.exposition().decode())
-    samples = (sample for family in families for sample in family.samples)
-    return [one for one in samples if one.name == f"calclip_{name}" and labels.items() <= one.labels.items()]
-
-
-def total(client, name, **labels):
-    found = series(client.core.metrics, name, **labels)
-    assert found, f"no series {name} {labels}"
-    return sum(one.value for one in found)
-
-
-async def classify(client, colour="red", seed=50, model="colours", **fields):
-    reply = await client.post(
-        "/classify", data={"model": model, **fields}, files={"image": png(colour, seed)}
-    )
-    return reply.raise_for_status().json()
-
-
-async def label(client, reply, name):
-    return await client.post("/feedback", json={"id": reply["id"], "label": name})
 
 
 def test_the_quick_bins_are_the_librarys_even_on_an_edge():
@@ -57,27 +25,27 @@ def test_the_quick_bins_are_the_librarys_even_on_an_edge():
         assert bin_index(confidence) + 1 == confidence_bin(confidence)
 
 
-async def test_the_three_counters_give_the_offline_ece(client):
-    replies = [await classify(client, colour, seed) for colour in COLOURS for seed in range(50, 54)]
+async def test_the_three_counters_give_the_offline_ece(fresh):
+    replies = [await classify(fresh, colour, seed) for colour in COLOURS for seed in range(50, 54)]
     truth = ["red", "green"] * 6
     items = [{"id": reply["id"], "label": name} for reply, name in zip(replies, truth, strict=True)]
-    assert (await client.post("/feedback", json=items)).json() == {"counted": 12, "repeated": 0}
+    assert (await fresh.post("/feedback", json=items)).json() == {"counted": 12, "repeated": 0}
 
     gaps = np.zeros(BINS + 1)
     for name, sign in (("feedback_correct_total", 1), ("feedback_confidence_total", -1)):
-        for one in series(client.core.metrics, name):
+        for one in series(fresh.core.metrics, name):
             gaps[int(one.labels["bin"])] += sign * one.value
     correct = [reply["label"] == name for reply, name in zip(replies, truth, strict=True)]
     offline = ece([reply["confidence"] for reply in replies], correct)
-    assert np.abs(gaps).sum() / total(client, "feedback_total") == pytest.approx(offline)
+    assert np.abs(gaps).sum() / total(fresh, "feedback_total") == pytest.approx(offline)
 
 
-async def test_a_label_matches_in_any_case_and_spacing_and_counts_once(client):
-    reply = await classify(client, "deep_blue")
+async def test_a_label_matches_in_any_case_and_spacing_and_counts_once(fresh):
+    reply = await classify(fresh, "deep_blue")
     assert reply["label"] == "deep_blue"
-    assert (await label(client, reply, "  DEEP  Blue")).json() == {"counted": 1, "repeated": 0}
-    assert (await label(client, reply, "red")).json() == {"counted": 0, "repeated": 1}
-    assert total(client, "feedback_total") == total(client, "feedback_correct_total") == 1
+    assert (await label(fresh, reply, "  DEEP  Blue")).json() == {"counted": 1, "repeated": 0}
+    assert (await label(fresh, reply, "red")).json() == {"counted": 0, "repeated": 1}
+    assert total(fresh, "feedback_total") == total(fresh, "feedback_correct_total") == 1
 
 
 @pytest.mark.parametrize(
@@ -88,54 +56,61 @@ async def test_a_label_matches_in_any_case_and_spacing_and_counts_once(client):
         ({"id": "made.up.id"}, "invalid_id", "not issued"),
     ],
 )
-async def test_one_bad_item_is_named_and_nothing_is_counted(client, wrong, code, hint):
-    good, other = [{"id": (await classify(client))["id"], "label": "red"} for _ in range(2)]
-    reply = await client.post("/feedback", json=[good, other | wrong])
+async def test_one_bad_item_is_named_and_nothing_is_counted(fresh, wrong, code, hint):
+    good, other = [{"id": (await classify(fresh))["id"], "label": "red"} for _ in range(2)]
+    reply = await fresh.post("/feedback", json=[good, other | wrong])
     assert (reply.status_code, reply.json()["error"]["code"]) == (422, code)
     assert hint in reply.json()["error"]["message"]
-    assert total(client, "feedback_total") == 0
+    assert total(fresh, "feedback_total") == 0
 
 
-async def test_feedback_counts_for_a_version_that_this_replica_does_not_serve(client):
+async def test_feedback_counts_for_a_version_that_this_replica_does_not_serve(fresh):
     claim = Claim("colours", "elsewhere", "sals-fitted", True, digest(COLOURS), digest(["red"]), 0.9, "1")
     reply = {"id": PredictionIds(SECRET).sign(claim)}
-    assert (await label(client, reply, "purple")).status_code == 422
-    assert (await label(client, reply, "red")).status_code == 200
-    assert total(client, "feedback_correct_total", version="elsewhere", bin="14") == 1
-    assert not series(client.core.metrics, "model_info", version="elsewhere")
+    assert (await label(fresh, reply, "purple")).status_code == 422
+    assert (await label(fresh, reply, "red")).status_code == 200
+    assert total(fresh, "feedback_correct_total", version="elsewhere", bin="14") == 1
+    assert not series(fresh.core.metrics, "model_info", version="elsewhere")
 
 
-async def test_only_the_default_configuration_feeds_drift_and_the_default_ece(client):
+async def test_only_the_default_configuration_feeds_drift_and_the_default_ece(fresh):
     for fields in ({}, {"classes": "GREEN,deep blue,Red"}, {"classes": "red,green"}, {"calibration": "none"}):
-        await label(client, await classify(client, **fields), "red")
-    assert total(client, "predictions_total", model="colours") == total(client, "feedback_total") == 4
-    assert total(client, "drift_images_total") == total(client, "feedback_total", default="true") == 2
-    assert total(client, "drift_class_total", **{"class": "red"}) == 2
+        await label(fresh, await classify(fresh, **fields), "red")
+    assert total(fresh, "predictions_total", model="colours") == total(fresh, "feedback_total") == 4
+    assert total(fresh, "drift_images_total") == total(fresh, "feedback_total", default="true") == 2
+    assert total(fresh, "drift_class_total", **{"class": "red"}) == 2
 
 
-async def test_the_drift_sums_are_those_of_the_replies(client):
-    replies = [await classify(client, colour, seed) for colour in COLOURS for seed in (50, 51)]
+async def test_the_drift_sums_are_those_of_the_replies(fresh):
+    replies = [await classify(fresh, colour, seed) for colour in COLOURS for seed in (50, 51)]
+    replies.append(await classify(fresh, "yellow"))
     for name, part in {
-        "drift_confidence_total": lambda reply: reply["confidence"],
+        "confidence_sum": lambda reply: reply["confidence"],
+        "drift_confidence_total": lambda reply: reply["probabilities"][0]["probability"],
+        "drift_strangers_total": lambda reply: reply["none_of_these"],
+        "drift_stranger_confidence_total": lambda reply: (
+            reply["probabilities"][0]["probability"] * reply["none_of_these"]
+        ),
+        "drift_decided_total": lambda reply: reply["decision"] != "review",
         "confidence_count": lambda reply: 1,
         "drift_adapted_range_total": lambda reply: reply["logit_range"]["adapted"],
         "drift_zero_shot_range_total": lambda reply: reply["logit_range"]["zero_shot"],
         "drift_disagreements_total": lambda reply: reply["label"] != reply["zero_shot"]["label"],
         "drift_unfamiliar_total": lambda reply: reply["unfamiliar"],
     }.items():
-        assert total(client, name, model="colours") == pytest.approx(sum(map(part, replies)))
+        assert total(fresh, name, model="colours") == pytest.approx(sum(map(part, replies)))
 
 
-async def test_no_traffic_adds_a_series_and_no_callers_text_is_exported(client):
+async def test_no_traffic_adds_a_series_and_no_callers_text_is_exported(fresh):
     def names():
-        return {line.rpartition(" ")[0] for line in client.core.metrics.exposition().decode().splitlines()}
+        return {line.rpartition(" ")[0] for line in fresh.core.metrics.exposition().decode().splitlines()}
 
     before = names()
-    await label(client, await classify(client, model="zero-shot", classes="private,secret"), "confidential")
-    await label(client, await classify(client, classes=json.dumps(["RED", "Green", "deep  blue"])), "Red")
-    await label(client, await classify(client, calibration="sals"), "red")
-    assert (await client.post("/classify?model=private", content=png())).status_code == 404
-    assert (await client.post("/classify?classes=a,b", content=b"private")).status_code == 422
+    await label(fresh, await classify(fresh, model="zero-shot", classes="private,secret"), "confidential")
+    await label(fresh, await classify(fresh, classes=json.dumps(["RED", "Green", "deep  blue"])), "Red")
+    await label(fresh, await classify(fresh, calibration="sals"), "red")
+    assert (await fresh.post("/classify?model=private", content=png())).status_code == 404
+    assert (await fresh.post("/classify?classes=a,b", content=b"private")).status_code == 422
     assert names() == before
     assert not any("_created" in name for name in before)
 

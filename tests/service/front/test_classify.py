@@ -51,7 +51,9 @@ async def test_every_form_gives_the_librarys_answer(client, tiny, form):
     expected = Model(tiny).classify(IMAGE, ODD).probabilities
     assert list(probabilities(reply)) == list(expected)
     assert probabilities(reply) == pytest.approx(expected, abs=1e-5)
-    assert {"label": reply["label"], "probability": reply["confidence"]} == reply["probabilities"][0]
+    first = reply["probabilities"][0]
+    assert reply["label"] == first["label"]
+    assert reply["confidence"] == pytest.approx(first["probability"] * (1 - reply["none_of_these"]))
     assert (reply["model"], reply["calibration"], reply["fitted"]) == ("zero-shot", "zero-shot", False)
 
 

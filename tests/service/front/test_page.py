@@ -74,6 +74,10 @@ def upload(page, content=None, name="red.png"):
     page.get_by_label("Image", exact=True).set_input_files(file)
 
 
+def class_rows(page):
+    return page.locator("#rows").get_by_role("rowheader")
+
+
 def labelled(url):
     """How many labels the service has counted, and how many of those predictions were right."""
     text = httpx.get(f"{url}/metrics", headers={"Authorization": f"Bearer {KEY}"}).text
@@ -113,6 +117,23 @@ def test_the_three_columns_show_the_replys_three_distributions(page):
             )
 
 
+@pytest.mark.parametrize("colour", ["red", "yellow"])
+def test_the_decision_is_shown_and_none_of_these_can_be_answered(page, url, colour):
+    before = labelled(url)
+    page.get_by_label("Model").select_option("colours")
+    with page.expect_response("**/classify") as response:
+        upload(page, png(colour, 99))
+    reply = response.value.json()
+    expect(page.locator("#decision")).to_contain_text(reply["decision"].capitalize())
+    expect(page.locator("#verdict")).to_contain_text({"red": "red", "yellow": "None of these"}[colour])
+    expect(page.locator("#notes")).to_contain_text("At most 5.0% of decisions wrong (an estimate)")
+    shown = page.get_by_role("row").filter(has_text="None of these").get_by_role("cell").last.inner_text()
+    assert float(shown.strip("<>%\n")) == pytest.approx(100 * reply["none_of_these"], abs=0.11)
+    page.get_by_role("button", name="None of these").click()
+    expect(page.get_by_role("status")).to_contain_text("Feedback sent: the image is of none")
+    assert labelled(url) == [before[0] + 1, before[1]]
+
+
 def test_the_keyboard_alone_classifies_and_one_label_is_counted(page, url):
     before = labelled(url)
     with page.expect_file_chooser() as chooser:
@@ -120,7 +141,7 @@ def test_the_keyboard_alone_classifies_and_one_label_is_counted(page, url):
     chooser.value.set_files({"name": "red.png", "mimeType": "image/png", "buffer": png()})
     expect(page.get_by_label("Classes")).to_be_focused()
     page.keyboard.type("cat, dog\n")
-    expect(page.get_by_role("rowheader")).to_have_count(2)
+    expect(class_rows(page)).to_have_count(2)
     for key in ("Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     expect(page.get_by_role("status")).to_contain_text("Feedback sent")
@@ -134,7 +155,7 @@ def test_the_keyboard_alone_classifies_and_one_label_is_counted(page, url):
 def test_an_image_can_be_dropped_or_pasted(page, way):
     page.get_by_label("Classes").fill("cat\ndog\nbird")
     page.evaluate(SEND_FILE, [way, list(png())])
-    expect(page.get_by_role("rowheader")).to_have_count(3)
+    expect(class_rows(page)).to_have_count(3)
     expect(page.locator("#preview")).to_be_visible()
 
 
@@ -146,7 +167,7 @@ def test_odd_names_stay_text_on_the_page_and_in_the_copied_curl(page, tmp_path):
         upload(page, name=name)
     shown = response.value.json()["probabilities"]
     assert {entry["label"] for entry in shown} == set(ODD_CLASSES)
-    expect(page.get_by_role("rowheader")).to_have_text([entry["label"] for entry in shown])
+    expect(class_rows(page)).to_have_text([entry["label"] for entry in shown])
     page.get_by_role("button", name=ODD_CLASSES[0]).click()
     expect(page.get_by_role("status")).to_contain_text(ODD_CLASSES[0])
 
@@ -171,7 +192,7 @@ def test_classes_typed_for_zero_shot_are_not_sent_to_an_adapter(page):
     page.get_by_label("Classes").fill("cat, dog")
     upload(page)
     page.get_by_label("Model").select_option("colours")
-    expect(page.get_by_role("rowheader")).to_have_count(3)
+    expect(class_rows(page)).to_have_count(3)
     page.get_by_label("Model").select_option("zero-shot")
     expect(page.get_by_label("Classes")).to_have_value("cat, dog")
 
@@ -181,7 +202,7 @@ def test_a_long_list_fits_a_phone_and_every_class_can_be_reached(page):
     page.get_by_label("Classes").fill(", ".join(f"{'extraordinarily' * 3}{n}" for n in range(20)))
     upload(page)
     page.get_by_role("button", name="Show all 20").click()
-    expect(page.get_by_role("rowheader")).to_have_count(20)
+    expect(class_rows(page)).to_have_count(20)
     assert page.evaluate("document.documentElement.scrollWidth") <= 320
 
 

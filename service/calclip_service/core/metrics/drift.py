@@ -3,24 +3,27 @@
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 
-from calclip.adapters.card import Card
 from calclip.calibration.measures import BINS
 from calclip.inference.prediction import Prediction
 from calclip.names import class_key
-from calclip_service.core.metrics.labelled import EDGES, Sample, bin_index
+from calclip_service.core.entry import Entry
+from calclip_service.core.metrics.labelled import DECIDED, EDGES, Sample, bin_index
 
 CLASS_GROUPS = 50  # more classes than this share a series with their neighbours
 STATISTICS = ("images", "accuracy", "ece", "confidence", "range_ratio", "disagreement", "unfamiliar")
 FAMILIES = {
     "calclip_confidence": ("histogram", "Confidence in the model's default configuration."),
     "calclip_drift_images": ("counter", "Images classified in the model's default configuration."),
-    "calclip_drift_confidence": ("counter", "Their summed confidence."),
+    "calclip_drift_confidence": ("counter", "Their summed first probability."),
+    "calclip_drift_strangers": ("counter", "Their summed none_of_these."),
+    "calclip_drift_stranger_confidence": ("counter", "Their summed first probability times none_of_these."),
     "calclip_drift_adapted_range": ("counter", "Their summed adapted logit range."),
     "calclip_drift_zero_shot_range": ("counter", "Their summed zero-shot logit range."),
     "calclip_drift_disagreements": ("counter", "Of those, the ones that zero-shot labels otherwise."),
     "calclip_drift_unfamiliar": ("counter", "Of those, the unfamiliar ones."),
+    "calclip_drift_decided": ("counter", "Of those, the accepted and the rejected ones."),
     "calclip_drift_class": ("counter", "Those images by predicted class, or run of classes."),
-    "calclip_reference": ("gauge", "What the adapter showed on held-out images."),
+    "calclip_reference": ("gauge", "What the adapter showed on held-out images, and what it expects."),
     "calclip_reference_class_share": ("gauge", "The mix of predicted classes on held-out images."),
 }
 
@@ -28,12 +31,15 @@ FAMILIES = {
 class Drift:
     """One model version's traffic. Plain numbers, as a Counter's lock would cost more than all the sums."""
 
-    def __init__(self, card: Card | None) -> None:
+    def __init__(self, entry: Entry) -> None:
+        card = entry.adapter.card if entry.adapter else None
         self._reference = card.reference if card else None
         self._fitted = bool(card and card.calibration)
+        self._share, self._rule = entry.strangers, entry.rule
         self._bins = [0] * BINS
+        self._first = self._strangers = 0.0
         self._confidence = self._adapted_range = self._zero_shot_range = 0.0
-        self._disagreements = self._unfamiliar = 0
+        self._disagreements = self._unfamiliar = self._decided = 0
 
         # Only an adapter's own names label a series. A caller's spelling of them never does.
         classes = card.classes if card else ()
@@ -48,9 +54,13 @@ class Drift:
     def add(self, predictions: Sequence[Prediction]) -> None:
         for prediction in predictions:
             best = prediction.served.argmax()
-            confidence = prediction.served.item(best)
+            # The reference is a mean of first probabilities, which `confidence` is not.
+            confidence, first = prediction.confidence, prediction.served.item(best)
             self._bins[bin_index(confidence)] += 1
             self._confidence += confidence
+            self._first += first
+            self._strangers += prediction.none_of_these or 0
+            self._decided += prediction.decision in DECIDED
             self._adapted_range += prediction.logit_range.adapted
             self._zero_shot_range += prediction.logit_range.zero_shot
             self._disagreements += bool(best != prediction.zero_shot.argmax())
@@ -66,12 +76,17 @@ class Drift:
         yield "calclip_confidence_count", {}, images
         yield "calclip_confidence_sum", {}, self._confidence
         yield "calclip_drift_images_total", {}, images
-        yield "calclip_drift_confidence_total", {}, self._confidence
+        yield "calclip_drift_confidence_total", {}, self._first
         yield "calclip_drift_adapted_range_total", {}, self._adapted_range
         yield "calclip_drift_zero_shot_range_total", {}, self._zero_shot_range
         yield "calclip_drift_disagreements_total", {}, self._disagreements
         if self._fitted:
             yield "calclip_drift_unfamiliar_total", {}, self._unfamiliar
+        if self._share:
+            yield "calclip_drift_strangers_total", {}, self._strangers
+            yield "calclip_drift_stranger_confidence_total", {}, self._first - self._confidence
+        if self._rule:
+            yield "calclip_drift_decided_total", {}, self._decided
         for name, count in zip(self._group_names, self._group_images, strict=True):
             yield "calclip_drift_class_total", {"class": name}, count
 
@@ -79,5 +94,8 @@ class Drift:
         if reference := self._reference:
             for statistic in STATISTICS:
                 yield "calclip_reference", {"statistic": statistic}, getattr(reference, statistic)
+            yield "calclip_reference", {"statistic": "strangers"}, self._share
+            if self._rule:
+                yield "calclip_reference", {"statistic": "max_error"}, self._rule.max_error
             for name, span in zip(self._group_names, self._spans, strict=True):
                 yield "calclip_reference_class_share", {"class": name}, sum(reference.class_shares[span])

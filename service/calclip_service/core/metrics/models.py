@@ -77,9 +77,9 @@ class ModelMetrics(Collector):
             if default:
                 traffic.add(predictions)
 
-    def labelled(self, claim: Claim, correct: bool) -> None:
+    def labelled(self, claim: Claim, correct: bool, stranger: bool) -> None:
         with self._lock:
-            self._run(claim.model, claim.version).labelled.add(claim, correct)
+            self._run(claim.model, claim.version).labelled.add(claim, correct, stranger)
 
     def collect(self) -> Iterable[Metric]:
         families = {name: Metric(name, text, kind) for name, (kind, text) in FAMILIES.items()}
@@ -104,6 +104,6 @@ class ModelMetrics(Collector):
     def _serving(self, entry: Entry) -> tuple[Run, drift.Drift]:
         run = self._run(entry.name, entry.version)
         if not run.traffic:
-            run.traffic = drift.Drift(entry.adapter.card if entry.adapter else None)
+            run.traffic = drift.Drift(entry)
             run.labelled.start_at_zero("sals-fitted" if entry.adapter else ZERO_SHOT)
         return run, run.traffic

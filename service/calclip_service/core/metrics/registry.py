@@ -90,8 +90,8 @@ class Metrics:
     def predicted(self, entry: Entry, plan: Plan, predictions: list[Prediction]) -> None:
         self._models.predicted(entry, plan.default, predictions)
 
-    def labelled(self, claim: Claim, correct: bool) -> None:
-        self._models.labelled(claim, correct)
+    def labelled(self, claim: Claim, correct: bool, stranger: bool = False) -> None:
+        self._models.labelled(claim, correct, stranger)
 
 
 class GpuMemory(Collector):

@@ -1,6 +1,13 @@
 // Names and messages reach the document only as text nodes.
 
 const FIRST_ROWS = 8;
+const NONE = "_none";
+const NONE_IN_WORDS = "None of these";
+const DECISIONS = {
+  accept: ["Accept.", "This label can be acted on."],
+  reject: ["Reject.", "The image is of none of these classes."],
+  review: ["Review.", "A person should look at this image."],
+};
 
 const $ = (id) => document.getElementById(id);
 // Under a proxy's prefix too, with or without its last slash.
@@ -89,8 +96,7 @@ function clear(message = "") {
   $("error").textContent = message;
   $("empty").hidden = Boolean(message);
   $("result").hidden = true;
-  $("verdict").replaceChildren();
-  $("notes").replaceChildren();
+  for (const id of ["verdict", "decision", "notes"]) $(id).replaceChildren();
 }
 
 const ready = () => image && chosenModel() && (chosenModel().classes || $("classes").value.trim());
@@ -134,6 +140,9 @@ function notes(reply) {
   if (reply.calibration === "zero-shot") add("No adapter, so the three columns agree");
   else add(reply.calibration);
   if (!reply.fitted) add("Confidence not fitted on labelled data");
+  if (reply.decision) {
+    add(`At most ${percent(reply.max_error)} of decisions wrong (${reply.certified ? "certified" : "an estimate"})`);
+  }
   const set = reply.prediction_set;
   if (set) add(`Prediction set: ${set.length > FIRST_ROWS ? `${set.length} classes` : set.join(", ")}`);
   if (reply.unfamiliar) add("Unlike the images that this adapter learned from", "warning");
@@ -151,7 +160,7 @@ function show(reply, command) {
   async function sendFeedback(label, button) {
     if (labelled || $("answer").ariaBusy === "true") return;
     labelled = true; // only a prediction's first label counts
-    let outcome = `Feedback sent: the true class is ${label}.`;
+    let outcome = `Feedback sent: ${label === NONE ? "the image is of none of these" : `the true class is ${label}`}.`;
     try {
       const headers = { "Content-Type": "application/json" };
       await call("feedback", { method: "POST", headers, body: JSON.stringify({ id: reply.id, label }) });
@@ -162,38 +171,51 @@ function show(reply, command) {
     $("feedback").textContent = outcome;
     if (!labelled) return;
     button.ariaPressed = true;
-    for (const other of $("rows").querySelectorAll("button")) other.ariaDisabled = true;
+    for (const other of $("result").querySelectorAll("th button")) other.ariaDisabled = true;
   }
 
-  function row(label) {
+  // Each of a row's cells is a share with whether it is its column's largest, or else null.
+  function row(label, text, cells) {
     const made = $("row").content.firstElementChild.cloneNode(true);
     const button = made.querySelector("button");
-    button.textContent = label;
+    button.textContent = text;
     button.onclick = () => sendFeedback(label, button);
     if (labelled) button.ariaDisabled = true;
     made.querySelectorAll("td").forEach((cell, index) => {
-      const { best, shares } = columns[index];
-      cell.firstChild.textContent = percent(shares.get(label));
-      cell.style.setProperty("--share", `${100 * shares.get(label)}%`);
-      cell.classList.toggle("best", label === best);
+      if (!cells[index]) return cell.replaceChildren();
+      const { share, best } = cells[index];
+      cell.firstChild.textContent = percent(share);
+      cell.style.setProperty("--share", `${100 * share}%`);
+      cell.classList.toggle("best", best);
     });
     return made;
   }
 
+  const cellsOf = (label) => columns.map(({ best, shares }) => ({ share: shares.get(label), best: label === best }));
+  const classRow = (label) => row(label, label, cellsOf(label));
+  const none = reply.none_of_these === null ? null : { share: reply.none_of_these, best: reply.none_of_these > 0.5 };
+  $("none").replaceChildren(row(NONE, NONE_IN_WORDS, [null, null, none]));
+
   const labels = reply.probabilities.map(({ label }) => label);
   const first = new Set([...labels.slice(0, FIRST_ROWS), ...columns.map(({ best }) => best)]);
-  $("rows").replaceChildren(...[...first].map(row));
+  $("rows").replaceChildren(...[...first].map(classRow));
   $("more").hidden = first.size === labels.length;
   $("more").textContent = `Show all ${labels.length}`;
   $("more").onclick = () => {
-    const rest = labels.filter((label) => !first.has(label)).map(row);
+    const rest = labels.filter((label) => !first.has(label)).map(classRow);
     $("rows").append(...rest);
     rest[0].querySelector("button").focus();
     $("more").hidden = true;
   };
-  $("verdict").append(element("bdi", reply.label), " ", element("b", percent(reply.confidence)));
+  const [answer, chance] =
+    reply.decision === "reject" ? [NONE_IN_WORDS, reply.none_of_these] : [reply.label, reply.confidence];
+  $("verdict").append(element("bdi", answer), " ", element("b", percent(chance)));
+  if (reply.decision) {
+    const [name, meaning] = DECISIONS[reply.decision];
+    $("decision").append(element("b", name, reply.decision), ` ${meaning}`);
+  }
   $("notes").append(...notes(reply));
-  $("feedback").textContent = "Click the true class to send feedback.";
+  $("feedback").textContent = `Click the true class, or “${NONE_IN_WORDS}”, to send feedback.`;
   $("curl").textContent = command;
   $("copy").textContent = "Copy curl";
   [$("empty").hidden, $("result").hidden] = [true, false];
