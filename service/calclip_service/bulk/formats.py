@@ -12,10 +12,14 @@ import orjson
 
 Record = dict[str, Any]
 
-COLUMNS = (
+REVISION = "v2."  # begins every key. Raise it when a record's fields or their meaning change.
+
+_FIRST = (
     *("path", "label", "confidence", "prediction_set", "unfamiliar", "fitted", "calibration"),
     *("zero_shot_label", "zero_shot_confidence", "model", "error", "key"),
 )
+_LATER = ("none_of_these", "decision", "max_error", "certified")  # `_csv_key` needs these free of commas
+COLUMNS = _FIRST + _LATER
 # Where a spreadsheet may see a cell begin: in some locales it splits at semicolons, whatever the quotes say.
 _FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
@@ -27,6 +31,7 @@ class Format:
     encode: Callable[[Record], bytes]
     # The key of a record, given the run's setting. None for the start of one, and ValueError for anything else.
     key: Callable[[bytes, bytes], str | None]
+    outdated: re.Pattern[bytes]  # the start of a file of 0.1.0
 
 
 def csv_line(cells: Iterable[object]) -> bytes:
@@ -54,9 +59,10 @@ def _csv_key(record: bytes, setting: bytes) -> str | None:
         if setting in record.rpartition(b"\n")[0]:
             raise ValueError("a quote that was left open has taken in whole records")
         return None
-    if not record.endswith(b'"\r\n'):
+    _, key, *later = record.rsplit(b",", len(_LATER) + 1)
+    if len(later) < len(_LATER) or not (record.endswith(b"\r\n") and re.fullmatch(rb'"v\d+\.[\w-]+"', key)):
         raise ValueError("the line ends otherwise")
-    return record.rsplit(b'"', 2)[1].decode()
+    return key[1:-1].decode()
 
 
 def _jsonl_key(record: bytes, setting: bytes) -> str | None:
@@ -69,8 +75,11 @@ def _jsonl_key(record: bytes, setting: bytes) -> str | None:
     raise ValueError("it has no key")
 
 
+_OUTDATED_CSV = re.compile(re.escape(codecs.BOM_UTF8 + csv_line(_FIRST)))
+_OUTDATED_JSONL = re.compile(rb'{"key":"[0-9a-f]{12}-[0-9a-f]{20}"')
+
 FORMATS = {
     # Without the mark, Excel reads a legacy encoding.
-    "csv": Format(codecs.BOM_UTF8, csv_line(COLUMNS), _csv_record, _csv_key),
-    "jsonl": Format(b"", b"", lambda record: orjson.dumps(record) + b"\n", _jsonl_key),
+    "csv": Format(codecs.BOM_UTF8, csv_line(COLUMNS), _csv_record, _csv_key, _OUTDATED_CSV),
+    "jsonl": Format(b"", b"", lambda record: orjson.dumps(record) + b"\n", _jsonl_key, _OUTDATED_JSONL),
 }

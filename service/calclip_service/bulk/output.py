@@ -36,6 +36,12 @@ def resumed(path: Path, form: Format, setting: str, done: Callable[[str], None])
             f"{path} was not written by calclip classify, or has been edited. Choose another --out."
         )
         file.seek(0)
+        if form.outdated.match(file.readline(LONGEST_LINE)):
+            raise InvalidInput(
+                f"{path} was begun by calclip 0.1.0, whose records lack none_of_these and decision, and whose "
+                "confidence ignores strangers. Choose another --out, or finish it with that release."
+            )
+        file.seek(0)
         header = form.mark + form.header
         if not header.startswith(start := file.read(len(header))):
             raise foreign

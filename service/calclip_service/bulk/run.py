@@ -14,7 +14,7 @@ from calclip.errors import CalclipError, InvalidData
 from calclip.inference.model import Model
 from calclip.inference.prediction import Query, QueryOptions
 from calclip.progress import track
-from calclip_service.bulk.formats import Format
+from calclip_service.bulk.formats import REVISION, Format
 from calclip_service.bulk.output import resumed, standard_output
 from calclip_service.front.replies import error_body, prediction_fields
 
@@ -61,7 +61,7 @@ def classify_files(
 ) -> Tally:
     backbone, adapter = model.backbone, model.adapter
     name, version = (adapter.name, adapter.version) if adapter else (ZERO_SHOT, backbone.version)
-    setting = _digest(6, version, backbone.precision, Query.of(classes, **options), top_k)
+    setting = REVISION + _digest(6, version, backbone.precision, Query.of(classes, **options), top_k)
     with ExitStack() as stack:
         backlog = stack.enter_context(closing(Backlog()))
 

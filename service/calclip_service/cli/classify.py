@@ -13,7 +13,9 @@ from calclip_service.cli.options import (
     AdapterOption,
     BackboneOption,
     DeviceOption,
+    MaxErrorOption,
     PrecisionOption,
+    StrangersOption,
     TemplatesOption,
     TuningLossOption,
     TuningOption,
@@ -34,6 +36,8 @@ def classify(
         Literal["csv", "jsonl"] | None, Option("--format", help="For standard output. Default: csv.")
     ] = None,
     top_k: Annotated[int | None, Option(min=1, help="Shorten the probabilities of JSON Lines.")] = None,
+    strangers: StrangersOption = None,
+    max_error: MaxErrorOption = None,
     templates: TemplatesOption = None,
     calibration: Annotated[
         CalibrationName | None, Option(help="Default: sals-fitted for an adapter, sals with --tuning.")
@@ -77,6 +81,8 @@ def classify(
         calibration=calibration,
         tuning=tuning,
         tuning_loss=tuning_loss,
+        strangers=strangers,
+        max_error=max_error,
     )
     print(
         f"{tally.classified:,} classified, {tally.failed:,} failed, {tally.earlier:,} done earlier.",

@@ -39,6 +39,18 @@ TuningOption = Annotated[Tuning | None, Option("--tuning", help="Tune the prompt
 TuningLossOption = Annotated[
     TuningLoss | None, Option("--tuning-loss", help="A range constraint for --tuning.")
 ]
+StrangersOption = Annotated[
+    float | None,
+    Option(
+        "--strangers", help="The share of images expected to be of no class. Default: the adapter's, or 0.1."
+    ),
+]
+MaxErrorOption = Annotated[
+    float | None,
+    Option(
+        "--max-error", help="The share of decided images that may be wrong. Default: the adapter's, or 0.05."
+    ),
+]
 
 
 def only(adapters: list[Path] | None) -> Path | None:

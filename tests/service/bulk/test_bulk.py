@@ -3,7 +3,9 @@ import fcntl
 import json
 import os
 import re
+import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +15,7 @@ from calclip_service.bulk.output import resumed
 from calclip_service.cli import main
 from tests.tiny import png, save_colours
 
+BEGUN = Path(__file__).parent / "begun"  # as earlier releases wrote them
 BOTH = pytest.mark.parametrize("suffix", ["csv", "jsonl"])
 ODD = ["=1+1.png", "a,b.png", 'say "hi".png', "two\r\nlines.png", "größe 猫.png", os.fsdecode(b"caf\xe9.png")]
 
@@ -56,6 +59,28 @@ def test_both_formats_hold_the_librarys_prediction(classify, tmp_path, adapter, 
         assert row["model"] == f"colours@{probe.version}" == "{model}@{version}".format_map(line)
 
 
+def test_the_decision_follows_the_options_and_the_first_columns_keep_their_places(
+    classify, tmp_path, adapter, tiny, probe
+):
+    for out in ("r.csv", "r.jsonl"):
+        classify("photos", "--adapter", adapter, "--strangers", 0.3, "--max-error", 0.2, "--out", out)
+    for row, line in zip(records(tmp_path / "r.csv"), records(tmp_path / "r.jsonl"), strict=True):
+        expected = calclip.Model(tiny, probe).classify(line["path"], strangers=0.3, max_error=0.2)
+        assert line["none_of_these"] == pytest.approx(expected.none_of_these, rel=1e-2)
+        assert (line["decision"], line["max_error"], line["certified"]) == (expected.decision, 0.2, False)
+        assert list(row)[:12] == list(records(BEGUN / "0.1.0.csv")[0])
+        assert all(row[name] == str(line[name]) for name in list(row)[11:])
+
+
+@BOTH
+@pytest.mark.parametrize("size", [None, 170])
+def test_a_file_of_the_first_release_is_left_alone_with_the_reason(classify, tmp_path, suffix, size):
+    out = Path(shutil.copy(BEGUN / f"0.1.0.{suffix}", tmp_path))
+    out.write_bytes(before := out.read_bytes()[:size])
+    assert "begun by calclip 0.1.0" in classify("photos", "--classes", "cat,dog", "--out", out)
+    assert out.read_bytes() == before
+
+
 def test_without_out_only_records_go_to_standard_output(classify, capfd):
     classify("photos/red", "photos/red/50.png", "--classes", 'cat, "a, b"', "--format", "jsonl")
     printed = capfd.readouterr()
@@ -93,12 +118,14 @@ def test_a_file_cut_at_any_byte_keeps_exactly_its_whole_records(classify, tmp_pa
     out, form = tmp_path / f"r.{suffix}", FORMATS[suffix]
     classify(*ODD[2:5], "--classes", "cat,dog", "--out", out)
     whole, keys = out.read_bytes(), [one["key"] for one in records(out)]
-    ends = [len(form.mark + form.header), *(end.end() for end in re.finditer(rb'["}]\r?\n', whole))][-4:]
+    ends = [len(form.mark + form.header), *(end.end() for end in re.finditer(rb'("|False|})\r?\n', whole))][
+        -4:
+    ]
     for size in range(len(whole) + 1):
         out.unlink()  # rewriting in place waits for the disk
         out.write_bytes(whole[:size])
         found = []
-        with resumed(out, form, keys[0][:12], found.append):
+        with resumed(out, form, keys[0].partition("-")[0], found.append):
             pass
         kept = sum(end <= size for end in ends[1:])
         assert (found, out.read_bytes()) == (keys[:kept], whole[: ends[kept]])
@@ -136,7 +163,12 @@ def test_other_classes_options_or_models_are_never_mixed_in(classify, tmp_path, 
     out = tmp_path / f"r.{suffix}"
     classify("photos/red", "--classes", "red,green", "--out", out)
     out.write_bytes(before := out.read_bytes()[:-5])
-    for change in (["--classes", "blue"], ["--template", "a {}"], ["--adapter", adapter]):
+    for change in (
+        ["--classes", "blue"],
+        ["--template", "a {}"],
+        ["--adapter", adapter],
+        ["--strangers", "0"],
+    ):
         assert "other classes" in classify(
             "photos", "--classes", "red", "--classes", "green", *change, "--out", out
         )
@@ -173,6 +205,8 @@ def test_two_runs_cannot_share_a_file(classify, tmp_path):
         (["photos", "--classes", "cat"], "Two or more"),
         (["absent", "--classes", "cat,dog"], "No such file"),
         (["empty", "--classes", "cat,dog"], "no images"),
+        (["photos", "--classes", "cat,dog", "--max-error", "5"], "max_error"),
+        (["photos", "--classes", "cat,dog", "--strangers", "nan"], "strangers"),
         (["photos", "--classes", "cat,dog", "--top-k", "1"], "JSON Lines"),
     ],
 )
