@@ -30,8 +30,8 @@ from calclip.choices import DEFAULT_BACKBONE, Loss, Tuning
 from calclip.data.datasets import Dataset, Sample
 from calclip.data.files import entries, find_images
 from calclip.errors import CalclipError, InvalidData
-from calclip.evaluation.evaluation import measure
 from calclip.evaluation.outcomes import Outcomes
+from calclip.evaluation.scoring import measure
 from calclip.images.views import CLEAN, View
 from calclip.inference.cases import classifier_for
 from calclip.inference.prediction import Query

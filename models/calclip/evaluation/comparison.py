@@ -9,12 +9,17 @@ import numpy as np
 from calclip.adapters.adapter import Adapter
 from calclip.adapters.folder import PathLike
 from calclip.calibration.paired import Difference, Paired, ece_difference, share_difference
-from calclip.data.datasets import Dataset, Sample, read_dataset
+from calclip.choices import NONE
+from calclip.data.datasets import Dataset, read_dataset
 from calclip.errors import InvalidData, InvalidInput, listed
+from calclip.evaluation.changes import Change, changes
 from calclip.evaluation.outcomes import Outcomes
-from calclip.evaluation.pairing import answers, known_to, paired, unseen
+from calclip.evaluation.pairing import known_to, paired, unseen
+from calclip.evaluation.result import Result
+from calclip.evaluation.scoring import measure
+from calclip.evaluation.tables import Table
 from calclip.inference.model import Model
-from calclip.names import class_key
+from calclip.inference.prediction import Query
 
 VERDICTS = {
     "better": "{second} is better than {first}",
@@ -25,34 +30,21 @@ VERDICTS = {
 }
 
 
-@dataclass(frozen=True)
-class Answer:
-    label: str
-    confidence: float
-
-
-@dataclass(frozen=True)
-class Change:
-    """An image that the two label differently."""
-
-    path: str
-    label: str
-    change: str  # fixed, broken or still wrong
-    first: Answer
-    second: Answer
-
-
 @dataclass(frozen=True, eq=False)
 class Comparison:
     adapters: tuple[Adapter, Adapter]
     data: Dataset  # what was scored
-    outcomes: tuple[Outcomes, Outcomes]
+    results: tuple[Result, Result]
     seen: int  # images left out, as one of the two was trained or calibrated on them
     unshared: tuple[str, ...]  # classes left out, as one of the two lacks them
 
     @property
     def names(self) -> list[str]:
         return [f"{adapter.name}@{adapter.version}" for adapter in self.adapters]
+
+    @property
+    def outcomes(self) -> list[Outcomes]:
+        return [result.outcomes[result.default] for result in self.results]
 
     @cached_property
     def paired(self) -> Paired:
@@ -77,34 +69,47 @@ class Comparison:
 
     @cached_property
     def changed(self) -> list[Change]:
-        """The broken ones first, and among them those that the second is surest of."""
-        correct = [one.correct for one in self.outcomes]
+        return changes(self.results)
 
-        def change(row: int, sample: Sample) -> Change:
-            first, second = (
-                Answer(adapter.card.classes[one.predicted[row]], float(one.confidence[row]))
-                for adapter, one in zip(self.adapters, self.outcomes, strict=True)
-            )
-            kind = "broken" if correct[0][row] else "fixed" if correct[1][row] else "still wrong"
-            return Change(str(sample.path), sample.label, kind, first, second)
+    @cached_property
+    def decisions(self) -> dict[str, Difference] | None:
+        """Shares of all the images, strangers included. None unless both decide."""
+        if not all(result.rule for result in self.results):
+            return None
+        first, second = (result.served for result in self.results)
+        wrongly, stranger = [one.decided & one.wrong for one in (first, second)], first.stranger
+        found = {
+            "decided": share_difference(first.decided, second.decided),
+            "decided_wrongly": share_difference(*wrongly),
+        }
+        if stranger.any():
+            found["strangers_accepted"] = share_difference(*(one[stranger] for one in wrongly))
+        return found
 
-        every = (change(*numbered) for numbered in enumerate(self.data.samples))
-        found = (one for one in every if class_key(one.first.label) != class_key(one.second.label))
-        return sorted(found, key=lambda one: (one.change, -one.second.confidence))
-
-    def rows(self) -> list[tuple[str, str, str, str, str]]:
-        """The table of the terminal and the report: a measure, both values, their difference and its interval."""
-        shares = {"ECE %": self.ece} | {f"recall % of {name}": one for name, one in self.recall.items()}
-        return [
+    def table(self) -> Table:
+        """Each row is a measure, both values, their difference and its interval."""
+        shares = {"ECE %": self.ece}
+        shares |= {f"{name.replace('_', ' ')} %": one for name, one in (self.decisions or {}).items()}
+        shares |= {f"recall % of {name}": one for name, one in self.recall.items()}
+        rows = [
             _row("accuracy %", self.paired.accuracy, 100, 1),
             _row("log loss", self.paired.log_loss, 1, 3),
             *(_row(name, one, 100, 1) for name, one in shares.items()),
         ]
+        return Table(("", *(one.version for one in self.adapters), "change", "95% interval"), rows)
 
     def notes(self) -> list[str]:
         kinds = [one.change for one in self.changed]
         counts = ", ".join(f"{kinds.count(kind):,} {kind}" for kind in ("broken", "fixed", "still wrong"))
         notes = [f"{len(kinds):,} images changed their label: {counts}."]
+        if self.decisions and all(one.point.decided for one in self.results):
+            first, second = (f"{one.point.error or 0:.1%}" for one in self.results)
+            notes.append(f"The error among decided images goes from {first} to {second}.")
+        if count := len(self.data.strangers):
+            fate = (
+                "count only towards the decisions" if self.decisions else "are left out, as not both decide"
+            )
+            notes.append(f"The {count:,} images labelled {NONE} {fate}. The verdict is on the others.")
         if self.seen:
             notes.append(f"Left out {self.seen:,} images that one of the two was trained or calibrated on.")
         if self.unshared:
@@ -123,15 +128,17 @@ class Comparison:
             **asdict(self.paired),
             "ece": asdict(self.ece),
             "recall": {name: asdict(one) for name, one in self.recall.items()},
+            "strangers": len(self.data.strangers),
+            "decisions": self.decisions and {name: asdict(one) for name, one in self.decisions.items()},
             "changed": [asdict(one) for one in self.changed],
             "left_out": {"seen_images": self.seen, "unshared_classes": self.unshared},
         }
 
     def to_html(self) -> str:
         """What `calclip compare --report` writes."""
-        from calclip.evaluation.report import comparison_page  # matplotlib takes a second to import
+        from calclip.evaluation.report import page  # matplotlib takes a second to import
 
-        return comparison_page(self.verdict, self.names, self.rows(), self.notes(), self.to_dict()["changed"])
+        return page("comparison", comparison=self)
 
 
 def compare_models(first: Model, second: Model, path: PathLike) -> Comparison:
@@ -141,21 +148,24 @@ def compare_models(first: Model, second: Model, path: PathLike) -> Comparison:
     whole, sides = read_dataset(path), ((first.backbone, first.adapter), (second.backbone, second.adapter))
     whole.labels(first.adapter.card.classes + second.adapter.card.classes)  # refuses a class that both lack
     data = known_to(second.adapter, known_to(first.adapter, whole))
-    samples = distinct = tuple({sample.digest: sample for sample in data.samples}.values())
+    images = distinct = tuple({one.digest: one for one in data.samples + whole.strangers}.values())
     for side in sides:
-        samples = unseen(*side, samples)
+        images = unseen(*side, images)
+    samples, strangers = (
+        tuple(one for one in images if (one.label == NONE) == side) for side in (False, True)
+    )
     if len(samples) < 2:
         raise InvalidData(
             f"{whole.name} has too few images to tell: {len(samples)} that neither version was trained or "
             "calibrated on, of the classes that both have. Give fresh ones."
         )
-    data = replace(data, samples=samples)
-    outcomes = answers(*sides[0], data), answers(*sides[1], data)
+    data = replace(data, samples=samples, strangers=strangers)
+    results = measure(first.classifier(Query()), data), measure(second.classifier(Query()), data)
     unshared = tuple(name for name in whole.classes if name not in data.classes)
-    return Comparison((first.adapter, second.adapter), data, outcomes, len(distinct) - len(samples), unshared)
+    return Comparison((first.adapter, second.adapter), data, results, len(distinct) - len(images), unshared)
 
 
-def _row(name: str, one: Difference, scale: int, digits: int) -> tuple[str, str, str, str, str]:
+def _row(name: str, one: Difference, scale: int, digits: int) -> tuple[str, ...]:
     first, second = (f"{scale * value:.{digits}f}" for value in (one.first, one.second))
     step, low, high = (f"{scale * value:+z.{digits}f}" for value in (one.difference, *one.interval))
     return name, first, second, step, f"{low} to {high}"

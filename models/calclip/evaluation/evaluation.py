@@ -1,33 +1,24 @@
-"""Measure a model on labelled images: zero-shot and each calibration, from one scoring of each image."""
+"""Measure a model on labelled images, and conclude whether it is ready."""
 
 import os
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from calclip.adapters.folder import PathLike
 from calclip.calibration.measures import BINS
-from calclip.calibration.sals import sals
-from calclip.choices import ZERO_SHOT, Tuning, TuningLoss
+from calclip.choices import NONE, ZERO_SHOT, Tuning, TuningLoss
 from calclip.data.datasets import Dataset, read_dataset
-from calclip.errors import InferenceFailed, InvalidData, listed
-from calclip.evaluation.outcomes import Outcomes
+from calclip.errors import InvalidData, listed
+from calclip.evaluation.conclusion import Conclusion, conclude
+from calclip.evaluation.pairing import unseen
 from calclip.evaluation.result import Result
-from calclip.inference.cases import classifier_for
-from calclip.inference.classifier import Classifier, Logits
+from calclip.evaluation.scoring import measure
 from calclip.inference.model import Model
 from calclip.inference.prediction import Query
-from calclip.names import DEFAULT_TEMPLATES
-from calclip.progress import track
-from calclip.support.embedded import Embedded
-from calclip.support.support_set import Support
-
-VIEWS_IN_MEMORY = 32_768
-CHEAP_BATCH = 1024
+from calclip.names import DEFAULT_TEMPLATES, class_key
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +26,7 @@ class Evaluation:
     model: Model
     query: Query
     results: tuple[Result, ...]
+    conclusions: tuple[Conclusion, ...]  # one for each result
 
     def setting(self) -> dict[str, Any]:
         """What was measured."""
@@ -55,13 +47,17 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         """What `calclip evaluate --json` prints."""
-        return self.setting() | {"results": [result.to_dict() for result in self.results]}
+        pairs = zip(self.conclusions, self.results, strict=True)
+        results = [{"conclusion": asdict(one)} | result.to_dict() for one, result in pairs]
+        return self.setting() | {"results": results}
 
     def to_html(self) -> str:
         """What `calclip evaluate --report` writes."""
         from calclip.evaluation.report import page  # matplotlib takes a second to import
 
-        return page(self.setting(), self.results)
+        return page(
+            "evaluation", setting=self.setting(), folders=zip(self.results, self.conclusions, strict=True)
+        )
 
 
 def evaluate(
@@ -72,69 +68,48 @@ def evaluate(
     tuning: Tuning | None = None,
     tuning_loss: TuningLoss | None = None,
     own_classes: bool = False,
+    strangers: float | None = None,
+    max_error: float | None = None,
 ) -> Evaluation:
     """Score one or more folders of class folders, or CSV files.
 
     An adapter chooses among all its classes or, with `own_classes`, among each folder's. Zero-shot has only
     the folder's.
     """
-    query = Query.of(templates=templates, tuning=tuning, tuning_loss=tuning_loss)
+    query = Query.of(
+        templates=templates, tuning=tuning, tuning_loss=tuning_loss, strangers=strangers, max_error=max_error
+    )
     datasets = [read_dataset(path) for path in ([data] if isinstance(data, str | os.PathLike) else data)]
     if not datasets:
         raise InvalidData("There is nothing to evaluate. Give a folder of class folders or a CSV file.")
-    classifiers: dict[Query, Classifier] = {}
     jobs = []
     for dataset in datasets:  # every refusal comes before any encoding
-        asked = query if model.adapter and not own_classes else replace(query, classes=dataset.classes)
-        if asked.classes and len(asked.classes) < 2:
-            raise InvalidData(
-                f"{dataset.name} holds only the class {listed(dataset.classes)}, which leaves nothing to "
-                "choose. Add another, or score it over all of an adapter's classes."
-            )
-        if asked not in classifiers:
-            classifiers[asked] = classifier_for(model.backbone, model.adapter, asked)
-        dataset.labels(classifiers[asked].classes)
-        jobs.append((classifiers[asked], dataset))
-    return Evaluation(model, query, tuple(measure(*job) for job in jobs))
+        classes = None if model.adapter and not own_classes else _classes(model, dataset, datasets)
+        classifier = model.classifier(replace(query, classes=classes))
+        dataset.labels(classifier.classes)
+        jobs.append((classifier, dataset))
+    results = tuple(replace(measure(*job), tolerated=query.max_error) for job in jobs)
+    return Evaluation(model, query, results, tuple(_conclusion(model, result) for result in results))
 
 
-def batches(classifier: Classifier, data: Dataset) -> Iterator[tuple[Embedded, Tensor]]:
-    """The images as a request would present them, from the disk cache, with their labels."""
-    backbone, views = classifier.backbone, len(classifier.views)
-    samples = data.samples
-    if views > 1:
-        # A digest's first 16 digits seed the crops, and a request's are 0. The rest keeps the cache's key.
-        samples = tuple(replace(sample, digest=16 * "0" + sample.digest) for sample in samples)
-    size = max(1, backbone.batch_size // views) if classifier.costly else CHEAP_BATCH
-    step = VIEWS_IN_MEMORY // views
-    for start in range(0, len(samples), step):
-        part = replace(data, samples=samples[start : start + step])
-        support = Support.encode(backbone, part, classifier.classes, classifier.views, classifier.companion)
-        for rows in track(torch.arange(len(support) * views).split(size * views), "Scoring"):
-            yield support.batch(rows), support.row_labels[rows[::views]]
+def _classes(model: Model, dataset: Dataset, datasets: Sequence[Dataset]) -> tuple[str, ...] | None:
+    """The folder's own. Strangers alone are scored over those of the others or, failing that, the adapter's."""
+    others = {class_key(name): name for one in datasets for name in one.classes}
+    classes = dataset.classes or tuple(others.values())
+    if len(classes) == 1:
+        raise InvalidData(
+            f"{dataset.name} holds only the class {listed(dataset.classes or [NONE])}, which leaves nothing to "
+            "choose. Add another, or score it over all of an adapter's classes."
+        )
+    if not classes and not model.adapter:
+        raise InvalidData(
+            f"{dataset.name} holds only {NONE} images, so zero-shot has no classes to choose from. "
+            "Give a folder with the classes beside it, or an adapter."
+        )
+    return classes or None
 
 
-def measure(classifier: Classifier, data: Dataset) -> Result:
-    """`classifier` has its default calibration; the others follow from the same logits."""
-    parts = defaultdict(list)
-    for batch, labels in batches(classifier, data):
-        for name, logits in _calibrations(classifier, classifier.logits(batch)).items():
-            if not logits.isfinite().all():
-                raise InferenceFailed(f"An image of {data.name} got no finite score. Try --precision fp32.")
-            parts[name].append(Outcomes.of(logits, labels))
-    outcomes = {name: Outcomes.joined(pieces) for name, pieces in parts.items()}
-    return Result(data.name, classifier.classes, data.samples, outcomes)
-
-
-def _calibrations(classifier: Classifier, logits: Logits) -> dict[str, Tensor]:
-    """The logits behind each calibration that the service offers for this model."""
-    found = {ZERO_SHOT: logits.zero_shot}
-    if classifier.calibration == ZERO_SHOT:
-        return found
-    adapter, tuned = classifier.adapter, len(classifier.views) > 1
-    if tuned or not adapter or adapter.card.recipe.loss != "zs-norm":  # such a model is served through SaLS
-        found["none"] = logits.adapted
-    # Softmax ignores an offset and the norm does not. The paper's S has its peak at zero-shot's.
-    peak = logits.zero_shot.double().amax(dim=1, keepdim=True)
-    calibrated = {"sals": sals(logits.adapted, logits.zero_shot), classifier.calibration: logits.served}
-    return found | {name: peak + (v - v.amax(dim=1, keepdim=True)) for name, v in calibrated.items()}
+def _conclusion(model: Model, result: Result) -> Conclusion:
+    images = result.samples + result.strangers
+    fresh = set(unseen(model.backbone, model.adapter, images) if model.adapter else images)
+    return conclude(result, np.array([image in fresh for image in images]))

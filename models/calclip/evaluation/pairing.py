@@ -7,8 +7,8 @@ from calclip.adapters.card import mark
 from calclip.backbone.backbone import Backbone
 from calclip.calibration.paired import Paired, mean_difference, share_difference
 from calclip.data.datasets import Dataset, Sample
-from calclip.evaluation.evaluation import measure
 from calclip.evaluation.outcomes import Outcomes
+from calclip.evaluation.scoring import measure
 from calclip.inference.cases import classifier_for
 from calclip.inference.prediction import Query
 from calclip.names import class_key
@@ -16,7 +16,7 @@ from calclip.support.cache import embed_views
 
 
 def known_to(adapter: Adapter, data: Dataset) -> Dataset:
-    """Only the classes that the adapter has."""
+    """Only the classes that the adapter has, and no strangers."""
     keys = set(map(class_key, adapter.card.classes))
     classes = tuple(name for name in data.classes if class_key(name) in keys)
     return Dataset(data.name, classes, tuple(s for s in data.samples if class_key(s.label) in keys))
@@ -36,7 +36,7 @@ def unseen(backbone: Backbone, adapter: Adapter, samples: Sequence[Sample]) -> t
 def answers(
     backbone: Backbone, adapter: Adapter, data: Dataset, among: tuple[str, ...] | None = None
 ) -> Outcomes:
-    """As the service would give them."""
+    """As the service would give them, given that one of the classes is right."""
     result = measure(classifier_for(backbone, adapter, Query(classes=among)), data)
     return result.outcomes[result.default]
 

@@ -16,11 +16,12 @@ from calclip_service.cli.options import (
     ReportOption,
     check_report,
 )
+from calclip_service.cli.tables import print_table
 
 if TYPE_CHECKING:
     from calclip.evaluation.comparison import Comparison
 
-MOST_ROWS = 23  # three measures, and the twenty classes that fell most
+MOST_ROWS = 26  # the measures, and the twenty or so classes that fell most
 MOST_CHANGES = 10
 
 
@@ -47,20 +48,11 @@ def compare(
 
 
 def _print(comparison: "Comparison") -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    headings = (*(adapter.version for adapter in comparison.adapters), "change", "95% interval")
-    table = Table(
-        Column(overflow="fold"), *(Column(name, justify="right", no_wrap=True) for name in headings)
-    )
-    rows, changed = comparison.rows(), comparison.changed
-    for row in rows[:MOST_ROWS]:
-        table.add_row(*row)
-    Console(markup=False, emoji=False, highlight=False).print(table)
+    table, changed = comparison.table(), comparison.changed
+    print_table(table, MOST_ROWS)
     print(*comparison.notes(), sep="\n")
     for one in changed[:MOST_CHANGES]:
         print(f"  {one.change}: {one.path!r} was {one.first.label} and is now {one.second.label}")
-    if len(rows) > MOST_ROWS or len(changed) > MOST_CHANGES:
+    if len(table.rows) > MOST_ROWS or len(changed) > MOST_CHANGES:
         print("--json gives every class and every image.")
     print(comparison.verdict)

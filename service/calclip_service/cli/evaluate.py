@@ -13,22 +13,30 @@ from calclip_service.cli.options import (
     BackboneOption,
     DeviceOption,
     JsonOption,
+    MaxErrorOption,
     PrecisionOption,
     ReportOption,
+    StrangersOption,
     TemplatesOption,
     TuningLossOption,
     TuningOption,
     check_report,
     only,
 )
+from calclip_service.cli.tables import print_table
 
 if TYPE_CHECKING:
+    from calclip.evaluation.conclusion import Conclusion
     from calclip.evaluation.result import Result
+
+MOST_CLASSES, MOST_CONFUSIONS, PATHS_OF_EACH = 15, 5, 2
 
 
 def evaluate(
     data: Annotated[list[Path], Argument(help=f"{DATA_HELP} Each is measured apart.")],
     adapter: AdapterOption = None,
+    strangers: StrangersOption = None,
+    max_error: MaxErrorOption = None,
     tuning: TuningOption = None,
     tuning_loss: TuningLossOption = None,
     templates: TemplatesOption = None,
@@ -41,32 +49,48 @@ def evaluate(
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
 ) -> None:
-    """Measure accuracy and calibration on labelled images, for zero-shot and each calibration."""
+    """Say whether a model is ready: measure its decisions, accuracy and calibration on labelled images."""
     if report:
         check_report(report)
     model = calclip.load(only(adapter), backbone=backbone, device=device, precision=precision)
     evaluation = calclip.evaluate(
-        model, data, templates=templates, tuning=tuning, tuning_loss=tuning_loss, own_classes=own_classes
+        model,
+        data,
+        templates=templates,
+        tuning=tuning,
+        tuning_loss=tuning_loss,
+        own_classes=own_classes,
+        strangers=strangers,
+        max_error=max_error,
     )
     if as_json:
         print(json.dumps(evaluation.to_dict(), indent=2))
     else:
-        for result in evaluation.results:
-            _print_table(result)
+        for result, conclusion in zip(evaluation.results, evaluation.conclusions, strict=True):
+            _print(result, conclusion)
     if report:
         report.write_text(evaluation.to_html(), encoding="utf-8", errors="replace")
 
 
-def _print_table(result: "Result") -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
+def _print(result: "Result", conclusion: "Conclusion") -> None:
+    from calclip.evaluation import tables
 
-    from calclip.evaluation.outcomes import MEASURES
-
-    table = Table("", *(Column(name, justify="right") for name in result.outcomes))
-    for label, show in MEASURES.items():
-        table.add_row(label, *(show(outcomes.summary) for outcomes in result.outcomes.values()))
-    console = Console(markup=False, emoji=False, highlight=False)
-    title = f"{result.data}: {len(result.samples):,} images, scored over {len(result.classes):,} classes"
-    console.print(title, soft_wrap=True)
-    console.print(table)
+    print(f"{result.data}: {tables.title(result)}\n\n{conclusion.headline}\n{conclusion.summary}")
+    print(*(f"- {note}" for note in conclusion.notes), sep="\n")
+    print("\nDecided share against error")
+    print_table(tables.tradeoff(result))
+    print("\nClasses, the weakest first")
+    print_table(tables.classes(result), MOST_CLASSES)
+    if len(result.by_class) > MOST_CLASSES:
+        print(f"--json and --report give all {len(result.by_class):,}.")
+    if result.confusions:
+        print("\nCommonest confusions, each with its surest images")
+    for group in result.confusions[:MOST_CONFUSIONS]:
+        print(f"  {len(group):,} of {group[0].label!r} taken for {group[0].answer!r}")
+        print(*(f"      {one.path!r}" for one in group[:PATHS_OF_EACH]), sep="\n")
+    print("\nConfidence, sets and unfamiliar images")
+    print_table(tables.replies(result))
+    if result.outcomes:
+        print("\nEach calibration, given that one of the classes is right")
+        print_table(tables.calibrations(result))
+    print()

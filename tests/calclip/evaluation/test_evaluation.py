@@ -7,8 +7,9 @@ import pytest
 import calclip
 from calclip.adapters.training import train_adapter
 from calclip.backbone.encoder import Encoder
+from calclip.data.datasets import read_dataset
 from calclip.errors import InferenceFailed, InvalidData, UnknownClasses
-from calclip.evaluation import evaluation
+from calclip.evaluation import scoring
 from calclip.inference.model import Model
 from calclip.methods.recipe import Recipe
 from calclip.support.prompts import Prompts
@@ -27,7 +28,9 @@ def three(tmp_path):
 
 
 def confidences(model, result, *classes, **options):
-    return [p.confidence for p in model.classify_many([s.path for s in result.samples], *classes, **options)]
+    """Given that one of the classes is right."""
+    found = model.classify_many([s.path for s in result.samples], *classes, **options)
+    return [prediction.served.max() for prediction in found]
 
 
 def test_zero_shot_scores_each_folder_over_its_own_classes(tiny, two, three):
@@ -56,7 +59,7 @@ def test_sals_has_the_range_and_norm_of_the_papers_formula(tiny, probe, three):
     (result,) = calclip.evaluate(Model(tiny, probe), three).results
     task, features = (
         probe.task(tiny),
-        Support.encode(tiny, evaluation.read_dataset(three), probe.card.classes),
+        Support.encode(tiny, read_dataset(three), probe.card.classes),
     )
     z, a = (
         task.head(p)(features.row_features).numpy() for p in (task.prototypes, probe.weights["prototypes"])
@@ -86,7 +89,7 @@ def test_one_class_needs_an_adapters_others(tiny, probe, two):
 
 
 def test_tuning_sees_the_views_that_a_request_sees(tiny, three, monkeypatch):
-    monkeypatch.setattr(evaluation, "VIEWS_IN_MEMORY", 4 * 64)
+    monkeypatch.setattr(scoring, "VIEWS_IN_MEMORY", 4 * 64)
     options = {"tuning": "tpt", "tuning_loss": "penalty"}
     (result,) = calclip.evaluate(Model(tiny), three, **options).results
     assert list(result.outcomes) == ["zero-shot", "none", "sals"]
