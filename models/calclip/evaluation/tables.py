@@ -17,8 +17,9 @@ def percent(share: float | None) -> str:
 
 
 def title(result: Result) -> str:
-    strangers = f" and {len(result.strangers):,} strangers" if result.strangers else ""
-    return f"{len(result.samples):,} images{strangers}, scored over {len(result.classes):,} classes"
+    counts = {"images": len(result.samples), "strangers": len(result.strangers)}
+    images = " and ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
+    return f"{images}, scored over {len(result.classes):,} classes"
 
 
 def tradeoff(result: Result) -> Table:

@@ -66,6 +66,32 @@ def test_versions_with_other_classes_are_compared_on_those_that_they_share(
     assert (comparison.unshared, comparison.changed) == (("deep_blue",), [])
 
 
+def test_strangers_count_towards_the_decisions_and_not_the_verdict(pair, fresh_folder, tmp_path):
+    data = shutil.copytree(fresh_folder, tmp_path / "data")
+    (data / "deep_blue").rename(data / "_none")
+    comparison = calclip.compare(*pair, data)
+    found = comparison.to_dict()
+    assert (found["images"], found["strangers"]) == (40, 20)
+    assert any("20 images labelled _none" in note for note in comparison.notes())
+    for side, adapter in zip(("first", "second"), pair, strict=True):
+        alone = calclip.evaluate(calclip.load(adapter), data).to_dict()["results"][0]["served"]
+        assert {name: one[side] for name, one in found["decisions"].items()} == {
+            "decided": alone["decided"],
+            "decided_wrongly": alone["wrong"] / 60,
+            "strangers_accepted": alone["strangers_accepted"],
+        }
+        assert alone["strangers_accepted"] > 0
+
+
+def test_strangers_are_named_as_left_out_where_one_version_does_not_decide(pair, tiny, tmp_path):
+    calclip.train(save_colours(tmp_path / "few", 1), tmp_path / "unfitted", backbone=tiny.name)
+    data = save_colours(tmp_path / "data", 5, 100)
+    (data / "red").rename(data / "_none")
+    comparison = calclip.compare(pair[0], tmp_path / "unfitted", data)
+    assert comparison.to_dict()["decisions"] is None
+    assert any("5 images labelled _none are left out" in note for note in comparison.notes())
+
+
 def test_the_report_shows_the_changed_images_and_keeps_names_as_text(pair, fresh_folder):
     page = calclip.compare(*pair, fresh_folder).to_html()
     assert "data:image/jpeg" in page

@@ -57,6 +57,23 @@ def test_the_table_has_every_measure_and_shows_a_path_as_typed(run, adapter, tmp
         assert words in out
 
 
+def test_the_conclusion_comes_first_and_mistakes_have_their_paths(run, adapter, tmp_path, monkeypatch):
+    monkeypatch.chdir(save_colours(tmp_path, count=12, first_seed=50))
+    (tmp_path / "red").rename(tmp_path / "_none")
+    _, out = run(".", "--adapter", adapter, "--max-error", 0.1, "--strangers", 0)
+    title, _, headline, *_ = out.splitlines()
+    assert title == ".: 24 images and 12 strangers, scored over 3 classes"
+    assert headline == "Not ready: the error among decided images is over 10%."
+    assert "it expects 0.0%" in out
+    assert f"12 of '_none' taken for 'red'\n      '{tmp_path / '_none'}/" in out
+
+
+@pytest.mark.parametrize("option", ["--max-error", "--strangers"])
+def test_a_percentage_in_place_of_a_share_is_refused(run, adapter, colours_folder, option):
+    message, _ = run(colours_folder, "--adapter", adapter, option, 5)
+    assert "less than 1" in message
+
+
 def test_with_json_the_output_is_json_alone_beside_a_report(run, adapter, probe, colours_folder, tmp_path):
     two = save_colours(tmp_path / "two", count=2, colours=["red", "green"])
     report = tmp_path / "report.html"
@@ -95,9 +112,10 @@ def test_the_report_stands_alone_shows_mistakes_and_keeps_names_as_text(run, tin
     assert not [tag for tag, found in page.tags if tag in ("script", "link") or {"id", "href"} & found.keys()]
     sources = [found["src"] for _, found in page.tags if "src" in found]
     formats = [Image.open(io.BytesIO(base64.b64decode(s.partition(";base64,")[2]))).format for s in sources]
-    wrong = round(4 * (1 - json.loads(out)["results"][0]["calibrations"]["zero-shot"]["accuracy"]))
+    wrong = sum(len(one["paths"]) for one in json.loads(out)["results"][0]["served"]["confusions"])
     assert wrong
-    assert formats == ["PNG"] * 2 + ["JPEG"] * wrong
+    assert formats == ["PNG", *["JPEG"] * wrong] * 2 + ["PNG"] * 2
+    assert str(tmp_path / "data" / "<script>") in page.text
 
 
 @pytest.mark.parametrize(("report", "cause"), [("labels.csv", "not an HTML"), ("no/r.html", "Cannot write")])
