@@ -130,3 +130,5 @@ def test_every_dashboard_query_returns_numbers(stack):
                 empty.append((panel["title"], query))
     assert empty == []
     assert prometheus.values("calclip_model_info", "model").keys() >= {("colours",), ("zero-shot",)}
+    (replicas,) = next(panel for panel in PANELS if panel["title"] == "Replicas")["targets"]
+    assert prometheus.value(replicas["expr"].replace("$model", "colours")) == 2

@@ -1,13 +1,17 @@
 """`_none`, and the error among decided images."""
 
 import time
+from dataclasses import replace
 
 import pytest
 
 from calclip.adapters.store import save_adapter
 from calclip.adapters.training import train_adapter
 from calclip.data.datasets import read_dataset
+from calclip.inference.cases import default_classifier
 from calclip.methods.recipe import Recipe
+from calclip_service.core.entry import Entry
+from calclip_service.core.metrics.registry import Metrics
 from calclip_service.ids import Claim, PredictionIds, digest
 from tests.servers import in_process
 from tests.service.core.scrapes import SECRET, classify, label, series, total
@@ -100,3 +104,12 @@ async def test_models_and_metrics_state_what_the_replies_promise(fresh):
     }
     assert total(fresh, "reference", statistic="strangers") == 0.1
     assert total(fresh, "reference", statistic="max_error") == reply["max_error"]
+
+
+def test_an_adapter_without_a_detector_expects_no_strangers_and_promises_nothing(tiny, probe):
+    adapter = replace(probe, card=probe.card.model_copy(update={"detector": None}))
+    entry, metrics = Entry("colours", "1", tiny, adapter, default_classifier(tiny, adapter)), Metrics()
+    info = entry.info()
+    assert (info.strangers, info.max_error, info.certified) == (0, None, False)
+    metrics.follow([entry], 0)
+    assert not series(metrics, "reference", statistic="max_error") + series(metrics, "drift_strangers_total")

@@ -13,6 +13,7 @@ from calclip.adapters.training import train_adapter
 from calclip.backbone.backbone import load_backbone
 from calclip.errors import AdapterError
 from calclip.methods.recipe import Recipe
+from calclip.support import vocabulary
 from calclip.support.cache import embed_views
 from calclip_service.core.residents import Residents
 from calclip_service.settings import Settings
@@ -69,3 +70,14 @@ def test_a_backbone_that_has_moved_is_kept_once_and_takes_its_adapters(tiny_fold
     residents = Residents(Settings(device="cpu"))
     moved = residents.open(str(shutil.copytree(tiny_folder, tmp_path / "moved")))
     assert residents.entry(probe).backbone is residents.open(str(tiny_folder)) is moved
+
+
+def test_the_nouns_are_encoded_at_the_first_start_alone(tiny_folder, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(vocabulary, "nouns", lambda: ["kettle", "rose"])
+    (tmp_path / "file").touch()
+    for cache, warnings in (("cache", ["Encoding"]), ("cache", []), ("file/cache", ["Encoding", "Cannot"])):
+        monkeypatch.setenv("CALCLIP_CACHE", str(tmp_path / cache))
+        caplog.clear()
+        Residents(Settings(device="cpu")).open(str(tiny_folder))
+        said = [record.message.split()[0] for record in caplog.records if record.name == vocabulary.__name__]
+        assert said == warnings
