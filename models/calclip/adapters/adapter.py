@@ -39,6 +39,8 @@ class Adapter:
     known: Tensor  # [N, D], the unit embeddings that familiarity is measured against
     name: str = "adapter"
     tensors: Mapping[str, Tensor] = field(default_factory=dict)  # any others, stored under their own names
+    # What `calibrate` adds to `tensors`, or replaces there. It has its own file, so that versions share the rest.
+    refitted: Mapping[str, Tensor] = field(default_factory=dict)
     trial: Trial | None = None  # not stored
     # `replace` leaves this out, so an adapter that was changed never keeps a stored version's name.
     stored: Document | None = field(default=None, init=False)
@@ -48,17 +50,22 @@ class Adapter:
         return own | {"prototypes": self.prototypes, "known": self.known, **self.tensors}
 
     def serialised_tensors(self) -> bytes:
-        return safetensors.torch.save(
-            {name: one.contiguous().clone() for name, one in self.all_tensors().items()}
+        return _serialised(self.all_tensors())
+
+    def files(self) -> dict[str, bytes]:
+        """By the field of the card that names each."""
+        return {"weights": self.serialised_tensors()} | (
+            {"refitted": _serialised(self.refitted)} if self.refitted else {}
         )
 
     @classmethod
-    def from_serialised(cls, card: Card, data: bytes) -> "Adapter":
-        tensors = safetensors.torch.load(data)
+    def from_files(cls, card: Card, files: Mapping[str, bytes]) -> "Adapter":
+        tensors = safetensors.torch.load(files["weights"])
         prototypes, known = tensors.pop("prototypes"), tensors.pop("known")
         own = [key for key in tensors if key.startswith("method.")]
         weights = {key.removeprefix("method."): tensors.pop(key) for key in own}
-        return cls(card, weights, prototypes, known, tensors=tensors)
+        refitted = safetensors.torch.load(files["refitted"]) if "refitted" in files else {}
+        return cls(card, weights, prototypes, known, tensors=tensors, refitted=refitted)
 
     def as_stored(self, name: str, document: Document) -> "Adapter":
         adapter = replace(self, name=name, trial=None)
@@ -70,9 +77,8 @@ class Adapter:
         """A new version is named after its content, once. From then on the name is read from its card."""
         if self.stored:
             return str(self.stored["version"])
-        return hashlib.sha256(self.card.model_dump_json().encode() + self.serialised_tensors()).hexdigest()[
-            :8
-        ]
+        content = self.card.model_dump_json().encode() + b"".join(self.files().values())
+        return hashlib.sha256(content).hexdigest()[:8]
 
     def fits(self, backbone: Backbone) -> bool:
         card = self.card
@@ -91,25 +97,33 @@ class Adapter:
 
     @cached_property
     def surroundings(self) -> Surroundings:
-        return Surroundings.stored(self.known, self.tensors)
+        return Surroundings.stored(self.known, {**self.tensors, **self.refitted})
 
     def outlook(self, strangers: float | None = None) -> Outlook:
         """For an adapter that decides: one with a fitted confidence and a detector."""
         assert self.card.detector
         share = self.card.detector.share if strangers is None else strangers
-        return Outlook(Precedents.stored(self.tensors), share, self.card.recipe.guarded(self.card.classes))
+        return Outlook(
+            Precedents.stored(self.refitted or self.tensors),
+            share,
+            self.card.recipe.guarded(self.card.classes),
+        )
 
     def companion(self, backbone: Backbone) -> Companion | None:
         return companion_of(backbone, self.card.companion) if self.card.companion else None
 
     def trained_on(self, features: Tensor) -> Tensor:
         """Raw features [N, D] -> a mask of the support images and their copies, on which it is right too often."""
-        parts = [one for one in (self.known, self._trained_outsiders()) if one is not None]
+        parts = [
+            one
+            for one in (self.known, Surroundings.stored(self.known, self.tensors).outsiders)
+            if one is not None
+        ]
         images, known = unit(features), unit(torch.cat(parts)[:, : features.shape[1]]).unique(dim=0)
         # Few neighbours, as those of other classes are far.
         found = copies(images, torch.cat([known, images]), neighbours=3)
         return torch.from_numpy(found[:, : len(known)].sum(axis=1) > 0)
 
-    def _trained_outsiders(self) -> Tensor | None:
-        outsiders, detector = self.surroundings.outsiders, self.card.detector
-        return outsiders[: detector.outsiders] if detector and outsiders is not None else None
+
+def _serialised(tensors: Mapping[str, Tensor]) -> bytes:
+    return safetensors.torch.save({name: one.contiguous().clone() for name, one in tensors.items()})

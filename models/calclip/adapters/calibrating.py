@@ -87,10 +87,13 @@ class Calibration:
             "data": DataSummary.of(Dataset("", (), samples, strangers)),
             "calibrated_on": " ".join(dict.fromkeys([*self._kept_marks(), *map(mark, samples + strangers)])),
         }
-        others = {name: one for name, one in adapter.tensors.items() if not name.startswith("surroundings.")}
-        tensors = others | surroundings.tensors() | precedents.tensors()
+        changed = {
+            name: one for name, one in surroundings.tensors().items() if one is not adapter.tensors.get(name)
+        }
         card = adapter.card.model_copy(update=update)
-        return replace(adapter, card=card, tensors=tensors, trial=Trial(samples, served))
+        return replace(
+            adapter, card=card, refitted=changed | precedents.tensors(), trial=Trial(samples, served)
+        )
 
     def _kept_marks(self) -> list[str]:
         return [] if self.fresh.shown.all() else self.adapter.card.calibrated_on.split()
@@ -135,7 +138,7 @@ class Calibration:
         share = (len(outside) + SHARE_PRIOR * self.recipe.strangers) / (
             len(outside) + len(fitting) + SHARE_PRIOR
         )
-        detector = fit_detector(signals[fitting], groups, share, len(given))
+        detector = fit_detector(signals[fitting], groups, share)
 
         guarded, evidence = list(self.recipe.guarded(plain.task.classes)), detector.evidence(signals)
         rows = [
@@ -155,11 +158,10 @@ class Calibration:
 
 def _as_trained(adapter: Adapter, task: Task, scorer: Scorer) -> Surroundings:
     """Without what an earlier calibration added, so that the same images can certify again."""
-    surroundings, detector, classes = adapter.surroundings, adapter.card.detector, len(task.classes)
-    if detector:
-        outsiders = surroundings.outsiders
-        return surroundings if outsiders is None else surroundings.beside(outsiders[: detector.outsiders])
-    # An adapter without a detector kept no labels. Its known images start with one of each class, in order.
+    surroundings, classes = Surroundings.stored(adapter.known, adapter.tensors), len(task.classes)
+    if surroundings.members is not None:
+        return surroundings
+    # An adapter that was trained without a detector kept no labels. Its known images start with one of each class.
     costly = method_named(adapter.card.recipe.method).costly_scoring
     logits = task.zero_shot(adapter.known) if costly else scorer(Embedded(adapter.known, task.backbone.blank))
     return surroundings.labelled(torch.cat([torch.arange(classes), logits[classes:].argmax(dim=1)]), classes)

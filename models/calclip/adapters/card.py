@@ -10,7 +10,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ValidationError
 
-from calclip.adapters.folder import FORMAT, Document
+from calclip.adapters.folder import FORMAT, TENSOR_FIELDS, Document
 from calclip.adapters.history import BEFORE
 from calclip.backbone.companion import Identity
 from calclip.calibration.correction import Fitted
@@ -31,7 +31,7 @@ _ENVELOPE = {
     "command",
     "source",
     "needs",
-    "weights",
+    *TENSOR_FIELDS,
     BEFORE,
 }
 

@@ -25,6 +25,7 @@ from calclip.names import is_unicode
 FORMAT = 2
 CARD, PREVIOUS_CARD = "adapter.json", "adapter.previous.json"  # only format 1 has the second
 VERSION = re.compile(r"[0-9a-f]{8,64}")
+TENSOR_FIELDS = ("weights", "refitted")  # of a card, which name weights files; the second may be absent
 WEIGHTS = re.compile(r"weights-[0-9a-f]{16}\.safetensors")
 
 PathLike = str | os.PathLike[str]
@@ -106,11 +107,17 @@ def no_version(folder: Path, version: str) -> UnknownVersion:
     )
 
 
-def read_weights(folder: Path, document: Document) -> bytes:
-    name: str = document["weights"]
-    if not WEIGHTS.fullmatch(name) or weights_name(data := (folder / name).read_bytes()) != name:
-        raise ValueError(f"{name} does not match its digest")
-    return data
+def weights_files(document: Document) -> dict[str, str]:
+    return {field: document[field] for field in TENSOR_FIELDS if field in document or field == "weights"}
+
+
+def read_weights(folder: Path, document: Document) -> dict[str, bytes]:
+    files = {}
+    for field, name in weights_files(document).items():
+        if not WEIGHTS.fullmatch(name) or weights_name(data := (folder / name).read_bytes()) != name:
+            raise ValueError(f"{name} does not match its digest")
+        files[field] = data
+    return files
 
 
 @contextmanager

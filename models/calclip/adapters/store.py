@@ -49,18 +49,19 @@ def save_adapter(
     """
     folder, version = Path(folder), adapter.version
     check_destination(folder)
-    data = adapter.serialised_tensors()
-    weights = folder / weights_name(data)
+    files = adapter.files()
+    names = {field: weights_name(data) for field, data in files.items()}
     made = {"command": origin.command, "source": os.fsencode(origin.source).decode(errors="replace") or None}
     with writing(folder):
         history = History.read(folder)
         history.secure()
-        if not weights.exists() or weights.read_bytes() != data:
-            write(weights, data)
+        for field, data in files.items():
+            if not (path := folder / names[field]).exists() or path.read_bytes() != data:
+                write(path, data)
         if version not in history.cards:
             stamp = history.stamp(origin.parent or history.served, time.time())
             card = adapter.stored or adapter.card.document(version) | made
-            history.add(card | stamp | {"weights": weights.name})
+            history.add(card | stamp | names)
         if promote(history.served):
             history.serve(version)
     return adapter.as_stored(served_name(folder), history.cards[version])
@@ -76,7 +77,7 @@ def load_version(folder: Path, version: str | None) -> Adapter:
     with reading(where):
         document = _document(folder, version)
         card = open_card(folder, document)
-        adapter = Adapter.from_serialised(card, read_weights(folder, document))
+        adapter = Adapter.from_files(card, read_weights(folder, document))
         if len(adapter.prototypes) != len(card.classes):
             raise ValueError(
                 f"it lists {len(card.classes)} classes and has weights for {len(adapter.prototypes)}"

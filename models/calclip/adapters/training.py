@@ -69,7 +69,7 @@ def _fitted(adapter: Adapter, run: Rehearsal) -> Adapter:
 
     signals = run.signals()
     groups = run.strangers(correction, signals.mean(dim=0))
-    detector = fit_detector(signals, groups, recipe.strangers, _outsiders(adapter))
+    detector = fit_detector(signals, groups, recipe.strangers)
     guarded = list(recipe.guarded(run.task.classes))
     members = Precedents.of(served, detector.evidence(signals), held.labels, guarded, untouched=False)
     members = replace(members, weights=weights.numpy())
@@ -92,12 +92,8 @@ def _unfitted(adapter: Adapter, run: Rehearsal, surroundings: Surroundings) -> A
     assert surroundings.means is not None
     places = surroundings.place(run.support)[:1024, 0]
     played = surroundings.signals(places, places @ surroundings.means.T, without=run.support.labels[:1024])
-    detector = guess_detector(played, run.recipe.strangers, _outsiders(adapter))
+    detector = guess_detector(played, run.recipe.strangers)
     return replace(adapter, card=adapter.card.model_copy(update={"detector": detector}))
-
-
-def _outsiders(adapter: Adapter) -> int:
-    return 0 if adapter.surroundings.outsiders is None else len(adapter.surroundings.outsiders)
 
 
 def _without_wrong_labels(run: Rehearsal) -> Rehearsal:

@@ -33,7 +33,6 @@ class Detector:
     usual: tuple[float, ...]
     weights: tuple[float, ...]
     bias: float
-    outsiders: int = 0  # how many of the surroundings' came from training; `calibrate` replaces the others
 
     def evidence(self, signals: Tensor) -> Tensor:
         return self.weighed(centred(signals, signals.new_tensor(self.usual)))
@@ -57,7 +56,7 @@ def centred(signals: Tensor, usual: Tensor) -> Tensor:
     return (signals - usual) / F.pad(usual[:1].clamp(min=1e-6), (0, len(usual) - 1), value=1)
 
 
-def fit_detector(members: Tensor, groups: Sequence[Strangers], share: float, outsiders: int) -> Detector:
+def fit_detector(members: Tensor, groups: Sequence[Strangers], share: float) -> Detector:
     """`members` [N, 4] are the signals of held-out images."""
     usual = members.mean(dim=0)
     used = torch.tensor([all(group.height for group in groups), True, True, True, True])
@@ -79,12 +78,12 @@ def fit_detector(members: Tensor, groups: Sequence[Strangers], share: float, out
 
     best = minimize(objective, np.zeros(len(used)), jac=True, method="L-BFGS-B").x
     *fitted, bias = (used * (_MEANS + _DEVIATIONS * torch.from_numpy(best))).tolist()
-    return Detector(share, tuple(usual.tolist()), tuple(fitted), bias, outsiders)
+    return Detector(share, tuple(usual.tolist()), tuple(fitted), bias)
 
 
-def guess_detector(played: Tensor, share: float, outsiders: int) -> Detector:
+def guess_detector(played: Tensor, share: float) -> Detector:
     """With nothing held out, from the signals [N, 4] of each image without its class: as far as those is doubtful."""
-    return Detector(share, (1.0, 0.0, float(played[:, 2].mean()), 0.0), (0.0, 0.0, 4.0, 3.0), 0.0, outsiders)
+    return Detector(share, (1.0, 0.0, float(played[:, 2].mean()), 0.0), (0.0, 0.0, 4.0, 3.0), 0.0)
 
 
 def shares(groups: Sequence[Strangers]) -> Tensor:

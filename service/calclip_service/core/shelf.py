@@ -34,5 +34,8 @@ class Shelf:
 
 
 def _cost(entry: Entry) -> int:
-    size = sum(tensor.nbytes for tensor in entry.adapter.all_tensors().values()) if entry.adapter else 0
+    tensors = (
+        [*entry.adapter.all_tensors().values(), *entry.adapter.refitted.values()] if entry.adapter else []
+    )
+    size = sum(tensor.nbytes for tensor in tensors)
     return min(max(size, MOST_BYTES // MOST_VERSIONS), MOST_BYTES)

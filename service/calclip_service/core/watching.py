@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from calclip.adapters.adapter import Adapter
-from calclip.adapters.folder import CARD
+from calclip.adapters.folder import CARD, weights_files
 from calclip.adapters.store import load_version
 from calclip.errors import CalclipError, OtherBackbone
 from calclip_service.core.entry import Entry
@@ -86,8 +86,8 @@ class Watch:
             pause = min(2 * last.pause, LONGEST_PAUSE) if last.pause and stamp == last.stamp else FIRST_PAUSE
             retry = math.inf if isinstance(error, OtherBackbone) else time.monotonic() + pause
             return Folder(stamp, last.entry, problem, pause, retry)
-        weights = (adapter.stored or {})["weights"]
-        return Folder({name: stamp.get(name, (0, 0, 0)) for name in (CARD, weights)}, entry)
+        weights = weights_files(adapter.stored or {}).values()
+        return Folder({name: stamp.get(name, (0, 0, 0)) for name in (CARD, *weights)}, entry)
 
 
 def _serves_nothing(path: Path, last: Folder) -> bool:

@@ -110,7 +110,7 @@ def test_calibrating_on_images_that_the_adapter_gets_wrong_lowers_its_confidence
 
 def test_calibrating_makes_a_new_version_with_the_same_weights(tiny, default, fresh, tmp_path):
     again = calibrate_adapter(tiny, default, fresh)
-    assert again.weights == default.weights
+    assert again.serialised_tensors() == default.serialised_tensors()
     assert again.card.reference.images == 60
     save_adapter(again, tmp_path / "again")
     assert default.version != again.version == load_adapter(tmp_path / "again").version

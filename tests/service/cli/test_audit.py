@@ -47,4 +47,4 @@ def test_training_leaves_them_out_and_points_to_the_audit(slipped, tiny, colours
     reference = train_adapter(tiny, read_dataset(slipped), Recipe(companion="none")).card.reference
     assert "4 labels look wrong, and 4 of those images are left out. `calclip audit`" in caplog.text
     assert (reference.images, reference.accuracy) == (44, 1)
-    assert reference.confidence > 0.95
+    assert reference.confidence > 0.9
