@@ -36,7 +36,7 @@ services:
 
   prometheus:
     <<: *confined
-    image: prom/prometheus:v3.5.0
+    image: prom/prometheus:v3.16.0
     # Prometheus reads a key from a file only.
     entrypoint:
       - sh
@@ -60,7 +60,7 @@ services:
 
   grafana:
     <<: *confined
-    image: grafana/grafana:12.3.1
+    image: grafana/grafana:13.3.1
     environment:
       # Anyone who reaches the port may look. There is no account, so there is no password.
       GF_AUTH_ANONYMOUS_ENABLED: "true"

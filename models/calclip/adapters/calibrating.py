@@ -102,9 +102,10 @@ class Calibration:
         """With the logits of every member, none of which helped to fit its own offsets."""
         part, earlier = self.held.images(fitting), self.adapter.card.calibration
         if self.fresh.shown.all():
-            correction = fit_correction(part, torch.ones(len(part.labels)).double(), foreseen=False)
+            weights, extent = torch.ones(len(part.labels)).double(), self.examiner.surroundings.extent
+            correction = fit_correction(part, weights, foreseen=False, extent=extent)
         else:  # a new fit could take images from the classes that are lacking. A gain and `with_offsets` cannot.
-            correction = earlier.correction if earlier else PRIOR
+            correction = earlier.correction if earlier else self.adapter.card.prior or PRIOR
         masks = folds(self.fresh.members.images(fitting), self.recipe.seed)
         correction, fair = with_offsets(correction, part, masks, self.fresh.shown)
         return correction, correction.apply(*self.held.clean).double().index_put([fitting], fair)

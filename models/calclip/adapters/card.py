@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from calclip.adapters.folder import FORMAT, TENSOR_FIELDS, Document
 from calclip.adapters.history import BEFORE
 from calclip.backbone.companion import Identity
-from calclip.calibration.correction import Fitted
+from calclip.calibration.correction import Correction, Fitted
 from calclip.calibration.reference import Reference
 from calclip.calibration.strangers import Detector
 from calclip.data.datasets import Dataset, Sample
@@ -60,6 +60,9 @@ class Card(BaseModel, frozen=True, allow_inf_nan=False, extra="allow"):
     classes: tuple[str, ...]
     recipe: Recipe
     calibration: Fitted | None  # None where there was nothing to hold out
+    prior: Correction | None = (
+        None  # served in its place. None: the prior that needs no knowledge of the method
+    )
     reference: Reference | None
     detector: Annotated[Detector | None, NEEDED] = None  # without one, there is no none_of_these or decision
     data: DataSummary | None = None  # what the command that made this version learnt from

@@ -21,12 +21,13 @@ from calclip.data.datasets import Dataset
 from calclip.methods.recipe import Recipe
 from calclip.methods.registry import method_named
 from calclip.support.balance import class_weights
-from calclip.support.folds import folds
+from calclip.support.folds import FOLDS, folds
 
 log = logging.getLogger(__name__)
 
 DOUBTED_SHARE = 0.02  # under this share of wrong labels, the doubtful images are more often odd than wrong
 DOUBTED_CLASS = 6  # images; the folds know too little of a smaller class to overrule its labels
+GROWTH = 0.75  # by measurement, at two and three images a class
 COMPANION_GAIN = 0.03  # nats an image; with less, the companion is not worth its cost
 COMPANION_IMAGES = 16  # fewer cannot show that
 
@@ -61,8 +62,9 @@ def train_adapter(backbone: Backbone, data: Dataset, recipe: Recipe) -> Adapter:
 def _fitted(adapter: Adapter, run: Rehearsal) -> Adapter:
     held, recipe = run.held, run.recipe
     weights = class_weights(held.labels)
+    extent = adapter.surroundings.extent
     correction = fit_correction(
-        held, weights, foreseen="corrupted" in method_named(recipe.method).learns_from
+        held, weights, foreseen="corrupted" in method_named(recipe.method).learns_from, extent=extent
     )
     served = correction.apply(*held.clean)
     calibration = with_cut_offs(correction, held, served, weights, recipe.coverage)
@@ -76,7 +78,7 @@ def _fitted(adapter: Adapter, run: Rehearsal) -> Adapter:
     precedents = Precedents.join([members, Precedents.of_strangers(groups, detector, len(guarded))])
 
     update = {
-        "calibration": calibration,
+        "calibration": replace(calibration, correction=correction.scaled(_growth(run))),
         "reference": Reference.of(held, served, calibration),
         "detector": detector,
     }
@@ -88,12 +90,20 @@ def _fitted(adapter: Adapter, run: Rehearsal) -> Adapter:
     )
 
 
+def _growth(run: Rehearsal) -> float:
+    """How much surer the whole support set may be than its folds, where those learnt from much less of a class."""
+    labels = run.support.labels
+    learnt = torch.cat([(labels[~mask].bincount() / labels.bincount())[labels[mask]] for mask in run.masks])
+    return float(((1 - 1 / FOLDS) / learnt.mean().clamp(min=0.5)).clamp(min=1) ** GROWTH)
+
+
 def _unfitted(adapter: Adapter, run: Rehearsal, surroundings: Surroundings) -> Adapter:
     assert surroundings.means is not None
     places = surroundings.place(run.support)[:1024, 0]
     played = surroundings.signals(places, places @ surroundings.means.T, without=run.support.labels[:1024])
     detector = guess_detector(played, run.recipe.strangers)
-    return replace(adapter, card=adapter.card.model_copy(update={"detector": detector}))
+    update = {"detector": detector, "prior": method_named(run.recipe.method).prior(len(run.task.classes))}
+    return replace(adapter, card=adapter.card.model_copy(update=update))
 
 
 def _without_wrong_labels(run: Rehearsal) -> Rehearsal:

@@ -7,7 +7,8 @@ from torch import Tensor
 from calclip.calibration.sals import FLAT, logit_range
 
 FAMILIARITY_LIMITS = (-6.0, 1.0)  # in standard deviations; the slope is not extrapolated past them
-FAR = (-3.2, -4.5)  # in standard deviations, by measurement: where cooling begins, and where it is whole
+FAR = 3.2  # standard deviations under the usual familiarity, where cooling begins; by measurement
+COOLED = 1.4  # times as far, where it is whole
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Correction:
     familiarity_mean: float = 0.0
     familiarity_deviation: float = 1.0
     cooling: float = 0.0  # the log of what divides the logits of a far image
+    far: float = FAR
     offsets: tuple[float, ...] = ()  # added last, one for each class; only `calibrate` fits them
 
     def apply(self, adapted: Tensor, zero_shot: Tensor, familiarity: Tensor | None) -> Tensor:
@@ -34,7 +36,7 @@ class Correction:
         if familiarity is None:
             return served
         deviations = (familiarity[..., None] - self.familiarity_mean) / self.familiarity_deviation
-        far = ((deviations - FAR[0]) / (FAR[1] - FAR[0])).clamp(0, 1)
+        far = ((-deviations / self.far - 1) / (COOLED - 1)).clamp(0, 1)
         served = served * (self.slope * deviations.clamp(*FAMILIARITY_LIMITS) - self.cooling * far).exp()
         return served + served.new_tensor(self.offsets) if self.offsets else served
 

@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from scipy.special import stdtrit
 from torch import Tensor
 
-from calclip.calibration.correction import Correction, Fitted, skill, spread
+from calclip.calibration.correction import FAR, Correction, Fitted, skill, spread
 from calclip.calibration.held_out import HeldOut
 
 FALSE_ALARMS = 0.025  # the share of ordinary images that may be called unfamiliar
@@ -43,12 +43,12 @@ def with_cut_offs(
     return Fitted(correction, threshold, unfamiliar_below(held.familiarity[:, 0]))
 
 
-def fit_correction(held: HeldOut, weights: Tensor, *, foreseen: bool) -> Correction:
+def fit_correction(held: HeldOut, weights: Tensor, *, foreseen: bool, extent: float = 0) -> Correction:
     """The most probable correction under log loss, lowered by what so few images leave in doubt.
 
     An image counts once: half clean, half corrupted. `weights` [N] have a mean of 1. A model that did not learn
     from such views can fail on them so badly that it would turn timid on clean images too, so unless they are
-    `foreseen` they get a gain of their own.
+    `foreseen` they get a gain of their own. `extent` is the mean cosine distance between support images.
     """
     familiar = held.familiarity[:, 0]
     neutral = Correction(
@@ -92,7 +92,10 @@ def fit_correction(held: HeldOut, weights: Tensor, *, foreseen: bool) -> Correct
     chances = served.softmax(dim=1)
     information = ((chances * served**2).sum(dim=1) - (chances * served).sum(dim=1) ** 2) @ row_weights
     variance = 1 / (float(information) + deviations[0] ** -2)
-    return replace(correction.scaled(math.exp(-HUMILITY * variance)), cooling=COOLING * (1 - named))
+    far = max(
+        FAR, extent / 4 / neutral.familiarity_deviation
+    )  # where classes are tight, a small step is not far
+    return replace(correction.scaled(math.exp(-HUMILITY * variance)), cooling=COOLING * (1 - named), far=far)
 
 
 def set_threshold(right: Tensor, weights: Tensor, coverage: float) -> float:

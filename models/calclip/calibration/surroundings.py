@@ -55,6 +55,10 @@ class Surroundings:
     def beside(self, outsiders: Tensor) -> "Surroundings":
         return replace(self, outsiders=outsiders[:OUTSIDERS] if len(outsiders) else None)
 
+    @property
+    def extent(self) -> float:
+        return float(self.known.var(dim=0).sum())
+
     def place(self, images: Embedded | Support) -> Tensor:
         return joined(images, self.gains)
 

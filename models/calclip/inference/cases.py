@@ -7,6 +7,7 @@ from torch import Tensor
 
 from calclip.adapters.adapter import Adapter
 from calclip.backbone.backbone import Backbone
+from calclip.calibration.correction import PRIOR
 from calclip.choices import ZERO_SHOT, Tuning
 from calclip.errors import AdapterError, InvalidClasses, UnknownClasses, Unsupported, listed
 from calclip.images.views import TUNING_VIEWS
@@ -76,7 +77,10 @@ def _adapted(adapter: Adapter, own: Classifier, query: Query) -> Classifier:
 
 def _own_classes(backbone: Backbone, adapter: Adapter) -> Classifier:
     scoring = _scoring(adapter, adapter.task(backbone))
-    return replace(scoring, fit=adapter.card.calibration, companion=adapter.companion(backbone))
+    card = adapter.card
+    return replace(
+        scoring, fit=card.calibration, prior=card.prior or PRIOR, companion=adapter.companion(backbone)
+    )
 
 
 def _new_names(backbone: Backbone, adapter: Adapter, classes: tuple[str, ...]) -> Classifier:

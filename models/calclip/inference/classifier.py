@@ -11,7 +11,7 @@ from torch import Tensor
 from calclip.adapters.adapter import Adapter
 from calclip.backbone.backbone import Backbone
 from calclip.backbone.companion import Companion
-from calclip.calibration.correction import PRIOR, Fitted
+from calclip.calibration.correction import PRIOR, Correction, Fitted
 from calclip.calibration.sals import sals
 from calclip.calibration.strangers import noun_evidence, subset_evidence
 from calclip.choices import ZERO_SHOT
@@ -47,6 +47,7 @@ class Classifier:
     adapter: Adapter | None = None
     columns: Tensor | None = None  # of `classes` among the task's. None: all, in their order
     fit: Fitted | None = None
+    prior: Correction = PRIOR  # where there is no fit
     views: tuple[View, ...] = (CLEAN,)
     triage: Triage | None = None
     companion: Companion | None = None
@@ -99,7 +100,7 @@ class Classifier:
         if self.triage and self.triage.nouns:
             evidence = noun_evidence(self.triage.nouns(features), zero_shot)
         if self.calibration == "sals-fitted":  # fitted over all the classes, so applied before the cut
-            served = (self.fit.correction if self.fit else PRIOR).apply(adapted, zero_shot, familiar)
+            served = (self.fit.correction if self.fit else self.prior).apply(adapted, zero_shot, familiar)
         if self.columns is not None:
             evidence = None if evidence is None else subset_evidence(evidence, served, self.columns)
             zero_shot, adapted, served = (logits[:, self.columns] for logits in (zero_shot, adapted, served))

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from calclip.calibration.correction import skill
+from calclip.calibration.correction import Correction, skill
 from calclip.methods.base import Method, Weights
 from calclip.methods.gda import discriminant
 from calclip.methods.recipe import Recipe
@@ -28,6 +28,7 @@ CLEAN_WEIGHT = 2.0  # against each other view
 SOFTENING = 2.5
 DISCRIMINANT = 0.8  # its weight against the regression, where zero-shot has no skill
 SCALE = 10.0  # from regressed class indicators to logits
+ONE_SHOT_GAIN = 1.3  # on the logits, with many classes
 TRUST_PRIOR = 0.5  # the weight of the belief that trust is 1, which counts only with very few images
 MOST_TRUST = 4.0
 LANDMARKS = 2048  # up to this many views the regression is exact; past it the cost is linear (Nystroem)
@@ -71,6 +72,9 @@ class Auto(Method):
         return {"landmarks": landmarks, "sharpness": sharpness, **scaled} | (
             {} if gains is None else {"gains": gains}
         )
+
+    def prior(self, classes: int) -> Correction:
+        return Correction(gain=ONE_SHOT_GAIN - 1 / classes, zero_shot_power=0, adapted_power=0)
 
     def scorer(self, weights: Weights, task: Task) -> Scorer:
         def score(batch: Embedded) -> Tensor:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 import torch
 from torch import Tensor
 
+from calclip.calibration.correction import Correction
 from calclip.errors import Unsupported
 from calclip.images.views import ViewKind
 from calclip.methods.descent import Schedule, descend
@@ -34,6 +35,10 @@ class Method:
     def scorer(self, weights: Weights, task: Task) -> Scorer:
         """Do the work that depends on the classes alone, and return the rest."""
         raise NotImplementedError
+
+    def prior(self, classes: int) -> Correction | None:
+        """What to serve where nothing can be held out, if the scale of the method's logits is known."""
+        return None
 
     def regulariser(self, weights: Weights, task: Task, support: Support) -> Callable[[], Tensor | float]:
         """A term added to the loss, evaluated on `weights` as they move."""

@@ -60,4 +60,7 @@ def test_training_again_says_that_it_drops_what_calibrate_fitted(
     assert "drops" not in caplog.text
     calclip.calibrate(folder, fresh_folder)
     calclip.train(colours_folder, folder, seed=2)
-    assert "drops the class offsets, confidence and cut-offs that `calibrate` fitted" in caplog.text
+    assert (
+        "drops the class offsets, confidence, cut-offs and any certificate that `calibrate` fitted"
+        in caplog.text
+    )

@@ -152,3 +152,17 @@ def test_calibrating_on_two_classes_of_ten_is_refused(tiny, colours, fresh):
 def test_calibrating_on_a_class_that_the_adapter_lacks_is_refused(tiny, default, fresh):
     with pytest.raises(UnknownClasses, match="purple"):
         calibrate_adapter(tiny, default, replace(fresh, classes=(*fresh.classes, "purple")))
+
+
+@pytest.mark.parametrize("shots", [1, 2])
+def test_very_few_images_under_meaningless_names_are_not_timid_about_an_easy_task(
+    tiny, colours, fresh, shots
+):
+    names = {name: f"type {number}" for number, name in enumerate(colours.classes)}
+    samples = tuple(replace(sample, label=names[sample.label]) for sample in colours.samples)
+    adapter = train_adapter(
+        tiny, replace(colours, classes=tuple(names.values()), samples=samples), Recipe(shots=shots)
+    )
+    assert (
+        sum(answer.served.max() for answer in predictions(tiny, adapter, fresh)) / len(fresh.samples) > 0.85
+    )

@@ -35,7 +35,7 @@ def test_a_version_records_its_origin_and_shares_its_parents_weights(
     ]
     assert first.data_digest != second.data_digest
     assert start <= datetime.fromisoformat(first.created) <= datetime.now(UTC)
-    assert len(list(tmp_path.glob("*.safetensors"))) == 1
+    assert len({json.loads(card.read_text())["weights"] for card in tmp_path.glob("adapter*.json")}) == 1
 
 
 def test_rollback_retraces_what_was_served_and_then_stops(folder, names):

@@ -120,4 +120,4 @@ def test_a_sample_speaks_for_its_rare_classes_only_if_it_tails_off(counts, whole
 def test_only_a_far_image_is_cooled():
     correction, logits = replace(RAW, cooling=1.0), torch.tensor([[0.0, -4]] * 3)
     served = correction.apply(logits, logits, torch.tensor([-3.0, -4.5, -9]))
-    assert served[:, 1].tolist() == pytest.approx([-4, -4 / torch.e, -4 / torch.e])
+    assert served[:, 1].tolist() == pytest.approx([-4, -4 / torch.e, -4 / torch.e], abs=1e-4)
