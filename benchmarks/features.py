@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/features.py PHOTOS TRAIN [--device cuda]
 
-TRAIN is a labelled folder, from which 20 adapters are made.
+TRAIN is a labelled folder, from which adapters are made.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import statistics
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import httpx
@@ -22,8 +23,10 @@ import load
 from calclip.adapters.store import save_adapter
 from calclip.adapters.training import train_adapter
 from calclip.backbone.backbone import load_backbone
+from calclip.backbone.companion import DEFAULT_COMPANION
 from calclip.data.datasets import read_dataset
 from calclip.inference.model import Model
+from calclip.inference.prediction import Query
 from calclip.methods.recipe import Recipe
 from contenders import form_request, raw_request
 
@@ -58,13 +61,29 @@ def bare_rate(backbone):
 def in_process(backbone, photos):
     pixels = backbone.preprocess.read(photos[0])[None]
     print(f"bare tower: {bare_rate(backbone):.1f} images/s")
-    print(f"bare tower, one image: {1000 / rate(lambda: backbone.embed(pixels), 1, 50):.1f} ms")
+    print(f"bare tower, one image: {1000 / rate(lambda: backbone.embed(pixels), 1, 30):.1f} ms")
+    model = Model(backbone)
+    loop = rate(lambda: model.classify(pixels[0], contenders.CLASSES), 1, 30)
+    print(f"a loop of classify calls on 224 px arrays: {1000 / loop:.1f} ms")
     many = photos * (backbone.batch_size // 4)
     bulk = rate(lambda: list(Model(backbone).classify_many(many, contenders.CLASSES)), len(many), 3)
     print(f"classify_many, as `calclip classify` runs it: {bulk:.1f} images/s")
     little = [small(photo) for photo in photos]
     decoding = rate(lambda: [backbone.preprocess.read(photo) for photo in little], len(little))
     print(f"decoding 224 px JPEGs on one core: {decoding:.0f} images/s")
+
+
+def strangers_cost(name, model, classes, photos):
+    """Too small to show over HTTP: what none_of_these and the decision add to a batch, beside its image pass."""
+    usual = model.classifier(Query.of(classes))
+    pixels = np.stack(
+        [model.backbone.preprocess.read(photo) for photo in photos[: model.backbone.batch_size]]
+    )
+    batch, plain = usual.embed(pixels), replace(usual, triage=None)
+    added = 1 / rate(lambda: usual.predict(batch), 1, 50) - 1 / rate(lambda: plain.predict(batch), 1, 50)
+    print(
+        f"none_of_these and the decision, {name}: {100 * added * rate(lambda: usual.embed(pixels), 1):.1f}% of the pass"
+    )
 
 
 def beside(url, ordinary, name, slow):
@@ -100,12 +119,24 @@ def main():
     in_process(backbone, photos)
     clients, processes = (32, 1) if arguments.device == "cpu" else (512, 4)
     with tempfile.TemporaryDirectory() as folder:
+        adapters = [
+            train_adapter(backbone, data, Recipe(method=method, companion="none")) for method in METHODS
+        ]
         for number in range(20):
-            recipe = Recipe(method=METHODS[number % len(METHODS)], coverage=0.9 - number / 1000)
-            save_adapter(train_adapter(backbone, data, recipe), Path(folder, f"adapter{number}"))
+            save_adapter(adapters[number % len(METHODS)], Path(folder, f"adapter{number}"))
+        both = save_adapter(
+            train_adapter(backbone, data, Recipe(companion=DEFAULT_COMPANION)), Path(folder, "both")
+        )
+        strangers_cost("zero-shot", Model(backbone), data.classes, photos)
+        strangers_cost("auto, no companion", Model(backbone, adapters[0]), None, photos)
+        strangers_cost("auto", Model(backbone, both), None, photos)
         traffic = {
             "zero-shot": [raw_request(photo, classes=data.classes) for photo in photos],
-            "one auto adapter": [raw_request(photo, model="adapter0") for photo in photos],
+            "zero-shot, strangers=0": [
+                raw_request(photo, classes=data.classes, strangers=0) for photo in photos
+            ],
+            "auto, no companion": [raw_request(photo, model="adapter0") for photo in photos],
+            "auto": [raw_request(photo, model="both") for photo in photos],
             "20 adapters, mixed": [raw_request(p, model=f"adapter{n % 20}") for n, p in enumerate(photos)],
         }
         with contenders.running(
