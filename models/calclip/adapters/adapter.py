@@ -22,6 +22,10 @@ from calclip.support.embedded import unit
 from calclip.support.folds import copies
 from calclip.support.task import Task
 
+DOUBTED = (
+    "doubted"  # among the tensors: raw features [N, D] of the images left out for a label that looks wrong
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Trial:
@@ -113,13 +117,13 @@ class Adapter:
         return companion_of(backbone, self.card.companion) if self.card.companion else None
 
     def trained_on(self, features: Tensor) -> Tensor:
-        """Raw features [N, D] -> a mask of the support images and their copies, on which it is right too often."""
-        parts = [
-            one
-            for one in (self.known, Surroundings.stored(self.known, self.tensors).outsiders)
-            if one is not None
-        ]
-        images, known = unit(features), unit(torch.cat(parts)[:, : features.shape[1]]).unique(dim=0)
+        """Raw features [N, D] -> a mask of the images that training was given, and of their copies.
+
+        They are no fair sample: it is right too often on those that it learnt, and wrong on those that it doubted.
+        """
+        given = self.known, Surroundings.stored(self.known, self.tensors).outsiders, self.tensors.get(DOUBTED)
+        parts = [one[:, : features.shape[1]] for one in given if one is not None]
+        images, known = unit(features), unit(torch.cat(parts)).unique(dim=0)
         # Few neighbours, as those of other classes are far.
         found = copies(images, torch.cat([known, images]), neighbours=3)
         return torch.from_numpy(found[:, : len(known)].sum(axis=1) > 0)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from calclip.adapters.adapter import Adapter, Trial
+from calclip.adapters.adapter import DOUBTED, Adapter, Trial
 from calclip.adapters.card import Card, DataSummary
 from calclip.adapters.preparation import prepared
 from calclip.adapters.rehearsal import Rehearsal
@@ -36,8 +36,10 @@ def train_adapter(backbone: Backbone, data: Dataset, recipe: Recipe) -> Adapter:
     method = method_named(recipe.method)
     data = (data.few_shot(recipe.shots, recipe.seed) if recipe.shots else data).distinct()
     run, companion = prepared(backbone, data, recipe)
-    if run.masks and method.doubts_labels:
-        run = _without_wrong_labels(run)
+    doubted = {}
+    if run.masks and method.doubts_labels and (wrong := _wrong_labels(run)).any():
+        doubted, kept = {DOUBTED: run.support.features[wrong, 0]}, run.support.images(~wrong)
+        run = Rehearsal(run.task, recipe, kept, run.outsiders, folds(kept, recipe.seed))
     if companion and recipe.companion == "auto" and (plain := _as_good_alone(run)):
         log.warning("The companion adds nothing on these images, so the adapter does without it.")
         run, companion = plain, None
@@ -54,8 +56,8 @@ def train_adapter(backbone: Backbone, data: Dataset, recipe: Recipe) -> Adapter:
         reference=None,
         data=DataSummary.of(data),
     )
-    weights = method.fit(task, support, recipe)
-    adapter = Adapter(card, weights, task.prototypes, surroundings.known, tensors=surroundings.tensors())
+    weights, tensors = method.fit(task, support, recipe), surroundings.tensors() | doubted
+    adapter = Adapter(card, weights, task.prototypes, surroundings.known, tensors=tensors)
     return _fitted(adapter, run) if run.masks else _unfitted(adapter, run, surroundings)
 
 
@@ -106,21 +108,18 @@ def _unfitted(adapter: Adapter, run: Rehearsal, surroundings: Surroundings) -> A
     return replace(adapter, card=adapter.card.model_copy(update=update))
 
 
-def _without_wrong_labels(run: Rehearsal) -> Rehearsal:
-    """No class loses half its images: one that the model cannot learn is no slip."""
+def _wrong_labels(run: Rehearsal) -> Tensor:
+    """A mask of the images to leave out. No class loses half: one that the model cannot learn is no slip."""
     found, labels = doubts(run.held), run.support.labels
     wrong = torch.zeros(len(labels), dtype=torch.bool).index_put([run.rows], found.scores > 0.5)
     if not found.share or not wrong.any():
-        return run
+        return torch.zeros_like(wrong)
     suspects, sizes = int(wrong.sum()), labels.bincount()
     wrong &= ((sizes >= DOUBTED_CLASS) & (2 * labels[wrong].bincount(minlength=len(sizes)) < sizes))[labels]
     wrong &= found.share >= DOUBTED_SHARE
     left_out = f", and {int(wrong.sum())} of those images are left out" if wrong.any() else ""
     log.warning("%d labels look wrong%s. `calclip audit` on the same data lists them.", suspects, left_out)
-    if not wrong.any():
-        return run
-    support = run.support.images(~wrong)
-    return Rehearsal(run.task, run.recipe, support, run.outsiders, folds(support, run.recipe.seed))
+    return wrong
 
 
 def _as_good_alone(run: Rehearsal) -> Rehearsal | None:

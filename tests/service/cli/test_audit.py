@@ -3,8 +3,11 @@ import csv
 import pytest
 from typer.testing import CliRunner
 
+from calclip.adapters.calibrating import calibrate_adapter
+from calclip.adapters.store import load_adapter, save_adapter
 from calclip.adapters.training import train_adapter
 from calclip.data.datasets import read_dataset
+from calclip.errors import InvalidData
 from calclip.methods.recipe import Recipe
 from calclip_service.cli import app
 from tests.tiny import save_colours
@@ -48,3 +51,12 @@ def test_training_leaves_them_out_and_points_to_the_audit(slipped, tiny, colours
     assert "4 labels look wrong, and 4 of those images are left out. `calclip audit`" in caplog.text
     assert (reference.images, reference.accuracy) == (44, 1)
     assert reference.confidence > 0.9
+
+
+def test_those_that_training_left_out_do_not_pass_for_fresh_images(slipped, tiny, companion_folder, tmp_path):
+    data = read_dataset(slipped)
+    save_adapter(train_adapter(tiny, data, Recipe(companion=str(companion_folder))), tmp_path / "mine")
+    adapter = load_adapter(tmp_path / "mine")
+    assert adapter.card.reference.images == 44
+    with pytest.raises(InvalidData, match=r"0 fresh images .* besides 48"):
+        calibrate_adapter(tiny, adapter, data)
