@@ -40,8 +40,7 @@ def calibrate_adapter(
 ) -> Adapter:
     """The same weights, with the confidence and decisions of `data`, whose mix is taken as the traffic's."""
     task, recipe = adapter.task(backbone), recipe or adapter.card.recipe
-    recipe.guarded(task.classes)
-    fresh = fresh_images(backbone, adapter, data)
+    fresh = fresh_images(backbone, adapter, data, recipe)
     scorer = method_named(recipe.method).scorer(adapter.weights, task)
     examiner = Examiner(task, scorer, _as_trained(adapter, task, scorer))
     work = Calibration(adapter, recipe, fresh, examiner, examiner.held(fresh.members))

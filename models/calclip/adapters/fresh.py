@@ -1,6 +1,7 @@
 """The labelled images that an adapter may be calibrated on."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
@@ -9,9 +10,11 @@ from torch import Tensor
 from calclip.adapters.adapter import Adapter
 from calclip.adapters.preparation import calibration_views, enough
 from calclip.backbone.backbone import Backbone
+from calclip.calibration.decision import FEWEST_GUARDED
 from calclip.calibration.offsets import shown_classes
 from calclip.data.datasets import Dataset
 from calclip.errors import InvalidData, listed
+from calclip.methods.recipe import Recipe
 from calclip.support.support_set import Support
 
 log = logging.getLogger(__name__)
@@ -27,14 +30,15 @@ class Fresh:
     shown: Tensor  # [K], the classes that the sample speaks for
 
 
-def fresh_images(backbone: Backbone, adapter: Adapter, data: Dataset) -> Fresh:
+def fresh_images(backbone: Backbone, adapter: Adapter, data: Dataset, recipe: Recipe) -> Fresh:
     """Each once, and none that the adapter was trained on."""
     data, classes, companion = data.distinct(), adapter.card.classes, adapter.companion(backbone)
-    _check(data, torch.tensor(data.labels(classes)), classes, seen=0)
-    members = Support.encode(backbone, data, classes, calibration_views(adapter.card.recipe), companion)
+    guarded = recipe.guarded(classes)
+    _check(data, torch.tensor(data.labels(classes)), classes, guarded, seen=0)
+    members = Support.encode(backbone, data, classes, calibration_views(recipe), companion)
     seen = adapter.trained_on(members.features[:, 0])
     members, left_out = members.images(~seen), int(seen.sum())
-    _check(data, members.labels, classes, left_out)
+    _check(data, members.labels, classes, guarded, left_out)
     if strangers := Support.of_strangers(backbone, data, companion):
         seen = adapter.trained_on(strangers.features[:, 0])
         strangers, left_out = strangers.images(~seen), left_out + int(seen.sum())
@@ -47,7 +51,9 @@ def fresh_images(backbone: Backbone, adapter: Adapter, data: Dataset) -> Fresh:
     return Fresh(members, strangers or None, shown_classes(members.labels, len(classes)))
 
 
-def _check(data: Dataset, labels: Tensor, classes: tuple[str, ...], seen: int) -> None:
+def _check(
+    data: Dataset, labels: Tensor, classes: tuple[str, ...], guarded: Iterable[int], seen: int
+) -> None:
     if not enough(labels, FEWEST_FRESH):
         besides = f", besides {seen} that the adapter was trained on" if seen else ""
         raise InvalidData(
@@ -60,6 +66,11 @@ def _check(data: Dataset, labels: Tensor, classes: tuple[str, ...], seen: int) -
         raise InvalidData(
             f"{data.name} stands for only {shown} of the adapter's {len(classes)} classes, and a fit to them "
             f"would harm the others. Add fresh images of {listed(lacking)}."
+        )
+    if scarce := [classes[label] for label in guarded if (labels == label).sum() < FEWEST_GUARDED]:
+        raise InvalidData(
+            f"{data.name} has too few fresh images of {listed(scarce)} to keep its --min-recall, so all other "
+            "images would go to review. Add some, or give --min-recall none."
         )
 
 

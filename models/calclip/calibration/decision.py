@@ -20,6 +20,7 @@ CUT_OFFS = expit(
     np.linspace(9, 0, 91)
 )  # strictest first; nothing that is likelier wrong than right is decided
 STRANGER = -1  # as a label
+FEWEST_GUARDED = 2  # images of a class; with fewer, its least recall lets nothing else be decided
 MARGIN = (
     1.25  # on the odds of a stranger in an estimate, as real ones are harder than played ones; by measurement
 )
@@ -145,7 +146,7 @@ def _floor(chances: Floats, members: Mask, recall: float) -> float:
     where they are too few for that, Student's prediction bound.
     """
     ordered, own = np.sort(chances), np.sort(chances[members])
-    if len(own) < 2 or recall == 1:
+    if len(own) < FEWEST_GUARDED or recall == 1:
         return 0.0
     expected = ordered[np.searchsorted(ordered.cumsum(), (1 - recall) * ordered.sum())]
     if rank := int((len(own) + 1) * (1 - recall) + 1e-9):

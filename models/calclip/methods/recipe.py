@@ -64,7 +64,9 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         default=DEFAULT_STRANGERS, ge=0, lt=1, description="The share of traffic expected to be of no class."
     )
     min_recall: dict[str, Annotated[float, Field(gt=0, le=1)]] = Field(
-        default={}, description="CLASS=R: at least this share of the class is accepted as it, or reviewed."
+        default={},
+        description="CLASS=R: at least this share of the class is accepted as it, or reviewed. "
+        "none clears the earlier version's.",
     )
     companion: Annotated[str, SOME_METHODS] = Field(
         default="auto",
@@ -93,8 +95,10 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     @classmethod
     def _pairs(cls, value: object) -> object:
         """As the command line gives them."""
-        if not isinstance(value, list):
+        if not isinstance(value, list | tuple):
             return value
+        if list(value) == ["none"]:
+            return {}
         if not all("=" in str(pair) for pair in value):
             raise ValueError("write CLASS=R, such as defect=0.99")
         return dict(str(pair).rsplit("=", 1) for pair in value)
@@ -104,7 +108,8 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         position = {class_key(name): index for index, name in enumerate(classes)}
         if unknown := [name for name in self.min_recall if class_key(name) not in position]:
             raise UnknownClasses(
-                f"--min-recall names {listed(unknown)}, which is no class. {suggestion(unknown[0], classes)}"
+                f"--min-recall names {listed(unknown)}, which is no class. {suggestion(unknown[0], classes)} "
+                "--min-recall none clears an earlier version's."
             )
         return dict(sorted((position[class_key(name)], share) for name, share in self.min_recall.items()))
 

@@ -4,6 +4,8 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from calclip.errors import listed
+
 if TYPE_CHECKING:
     from calclip.adapters.adapter import Adapter
 
@@ -43,6 +45,10 @@ def _say_decisions(adapter: "Adapter") -> None:
         f"With {detector.share:.0%} strangers, it should decide {outlook.decided(rule):.0%} of the images "
         f"at an error of at most {100 * max_error:g}%, and send the rest to review."
     )
+    if (guarded := list(adapter.card.recipe.min_recall)) and outlook.decided(rule) < 0.5:
+        print(
+            f"--min-recall sends more to review with few images of {listed(guarded)}. Add some, or lower it."
+        )
     if rule.certified:
         print("That error is certified at 90% confidence, for traffic like these images.")
     elif needed := outlook.labels_needed(max_error):

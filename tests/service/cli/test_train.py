@@ -63,3 +63,18 @@ def test_help_names_every_method(calclip):
 def test_the_command_line_starts_without_the_heavy_libraries():
     code = "import sys, calclip_service.cli; print(*{'torch', 'numpy', 'fastapi', 'PIL'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_a_least_recall_is_inherited_until_it_is_cleared(calclip, colours_folder, tmp_path):
+    def guarded():
+        return load_adapter(tmp_path / "mine").card.recipe.min_recall
+
+    out = "--out", tmp_path / "mine", "--companion", "none"
+    output = calclip("train", colours_folder, *out, "--min-recall", "deep_blue=1")[1]
+    assert "--min-recall sends more to review with few images of 'deep_blue'" in output
+    fewer = save_colours(tmp_path / "fewer", 12, 100, colours=["red", "green"])
+    assert "too few fresh images of 'deep_blue'" in calclip("calibrate", tmp_path / "mine", fewer)[0]
+    assert "--min-recall none clears" in calclip("train", fewer, *out, "--drop-classes")[0]
+    assert guarded() == {"deep_blue": 1}
+    assert calclip("calibrate", tmp_path / "mine", fewer, "--min-recall", "none")[0] == 0
+    assert guarded() == {}
