@@ -12,6 +12,7 @@ from calclip.adapters.preparation import calibration_views, enough
 from calclip.backbone.backbone import Backbone
 from calclip.calibration.decision import FEWEST_GUARDED
 from calclip.calibration.offsets import shown_classes
+from calclip.choices import NONE
 from calclip.data.datasets import Dataset
 from calclip.errors import InvalidData, listed
 from calclip.methods.recipe import Recipe
@@ -47,6 +48,12 @@ def fresh_images(backbone: Backbone, adapter: Adapter, data: Dataset, recipe: Re
     if lacking := _lacking(members.labels, classes):
         log.warning(
             "There are too few images of %s, so they keep every image that they get now.", listed(lacking)
+        )
+    if recipe.strangers and not strangers:
+        log.warning(
+            "There are no fresh %s images, so this version expects almost no strangers and accepts more of them. "
+            "If your traffic has some, add its share of them.",
+            NONE,
         )
     return Fresh(members, strangers or None, shown_classes(members.labels, len(classes)))
 

@@ -124,6 +124,13 @@ def test_traffic_teaches_the_share_of_strangers_and_certifies(tiny, model, traff
     )  # nothing of the first fit is left in it
 
 
+def test_traffic_without_strangers_says_that_it_takes_their_share_away(tiny, model, traffic, caplog):
+    calibrate_adapter(tiny, model.adapter, traffic)
+    assert "no fresh _none images" not in caplog.text
+    assert calibrate_adapter(tiny, model.adapter, replace(traffic, strangers=())).card.detector.share < 0.01
+    assert "no fresh _none images" in caplog.text
+
+
 def test_too_little_traffic_gives_an_estimate(tiny, model, traffic):
     few = replace(traffic, samples=traffic.samples[::4], strangers=traffic.strangers[:2])
     answer = Model(tiny, calibrate_adapter(tiny, model.adapter, few)).classify(RED)
