@@ -66,7 +66,7 @@ class Calibration:
             return torch.zeros(0, dtype=torch.bool)
         stale = set(self._kept_marks())
         seen = torch.tensor([mark(sample) in stale for sample in images.samples])
-        return seen | next(iter(folds(images, self.recipe.seed, PARTS)), False)
+        return seen | next(iter(folds(images, self.recipe.seed, PARTS, scatter=True)), False)
 
     def fitted_on(self, fitting: Tensor, outside: Tensor) -> Adapter:
         """Fit on a mask of the members and one of the strangers. The other images are left to certify."""

@@ -34,8 +34,11 @@ def copies(images: Tensor, others: Tensor, neighbours: int = NEIGHBOURS, within:
     return vstack([part(rows) for rows in images.split(1024)])
 
 
-def folds(support: Support, seed: int, count: int = FOLDS) -> list[Tensor]:
-    """A mask [N] of each fold's held-out images. A class's only picture is in none: it could not be learned."""
+def folds(support: Support, seed: int, count: int = FOLDS, *, scatter: bool = False) -> list[Tensor]:
+    """A mask [N] of each fold's held-out images. A class's only picture is in none: it could not be learned.
+
+    A class's strays share a fold, unless they must `scatter`: they are its errors, and a count needs its share.
+    """
     rng = np.random.default_rng(seed)
     fold = torch.full([len(support)], -1)
     turn = 0
@@ -43,17 +46,17 @@ def folds(support: Support, seed: int, count: int = FOLDS) -> list[Tensor]:
     for label in support.labels.unique():
         members = support.labels == label
         images, rivals = embeddings[members], embeddings[:RIVALS][~members[:RIVALS]]
-        pictures, picture = _pictures(images, rivals)
+        pictures, picture = _pictures(images, rivals, scatter)
         if pictures > 1:
             fold[members] = torch.from_numpy((turn + rng.permutation(pictures)[picture]) % count)
             turn += pictures
     return [fold == number for number in range(min(count, turn))]
 
 
-def _pictures(images: Tensor, rivals: Tensor) -> tuple[int, NDArray[np.int64]]:
+def _pictures(images: Tensor, rivals: Tensor, scatter: bool) -> tuple[int, NDArray[np.int64]]:
     """How many pictures one class has, and which each image shows.
 
-    A few strays that lie in another class count as one picture. Beside them, the others would all pass for copies.
+    A few strays that lie in another class are set apart. Beside them, the others would all pass for copies.
     """
     strays = torch.zeros(len(images), dtype=torch.bool)
     if len(rivals):
@@ -64,9 +67,9 @@ def _pictures(images: Tensor, rivals: Tensor) -> tuple[int, NDArray[np.int64]]:
     count, found = connected_components(
         copies(rest, rest, within=FRAME * _class_scale(rest, rivals)), directed=False
     )
-    picture = np.full(len(images), count)
+    picture = count + scatter * (strays.numpy().cumsum() - 1)
     picture[~strays.numpy()] = found
-    return count + int(strays.any()), picture
+    return int(picture.max()) + 1, picture
 
 
 def _class_scale(images: Tensor, rivals: Tensor) -> float:

@@ -54,3 +54,11 @@ def test_a_class_of_one_picture_and_its_copy_is_never_held_out():
     features = torch.cat([pictures(2), pictures(1, seed=1) + 0.1 * pictures(2, seed=2)])
     masks = torch.stack(folds(support(features, [0, 0, 1, 1]), seed=0))
     assert masks.any(dim=0).tolist() == [True, True, False, False]
+
+
+def test_a_split_that_counts_errors_gives_each_part_some_of_the_strays():
+    kinds = pictures(2).repeat_interleave(90, dim=0) + 0.2 * pictures(180, seed=1)
+    labels = [0] * 90 + [1] * 66 + [0] * 24
+    for scatter, parts in ((False, 1), (True, 3)):
+        masks = folds(support(kinds, labels), 0, 3, scatter=scatter)
+        assert sum(bool(mask[-24:].any()) for mask in masks) == parts
