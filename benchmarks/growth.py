@@ -28,6 +28,8 @@ from calclip_service.core.catalog import Catalog
 from calclip_service.settings import Settings
 from features import bare_rate
 
+RECIPE = Recipe(companion="none")  # so that training can be held against the bare tower
+
 
 def cost(work):
     """Seconds, and the peak growth of resident memory in MB."""
@@ -63,12 +65,12 @@ def synthetic(backbone, classes, shots):
     torch.manual_seed(0)
     centres = torch.randn(classes, 1, backbone.size).repeat_interleave(shots, dim=0)
     features = 0.3 * centres + torch.randn(len(samples), 1, backbone.size)
-    features = features + 0.3 * torch.randn(len(samples), len(training_views(Recipe())), backbone.size)
+    features = features + 0.3 * torch.randn(len(samples), len(training_views(RECIPE)), backbone.size)
     backbone.prototypes(names)
 
     def train():
-        with mock.patch("calclip.support.support_set.embed_views", return_value=features):
-            return train_adapter(backbone, Dataset("random", names, samples), Recipe())
+        with mock.patch("calclip.support.support_set.embed_with_each", return_value=[features]):
+            return train_adapter(backbone, Dataset("random", names, samples), RECIPE)
 
     return train
 
@@ -88,11 +90,11 @@ def main():
     train, test = arguments.set / "train", arguments.set / "test"
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["CALCLIP_CACHE"] = scratch
-        views = len(read_dataset(train).samples) * len(training_views(Recipe()))
+        views = len(read_dataset(train).samples) * len(training_views(RECIPE))
         beside_encoding(
-            "train", backbone, views, lambda: train_adapter(backbone, read_dataset(train), Recipe())
+            "train", backbone, views, lambda: train_adapter(backbone, read_dataset(train), RECIPE)
         )
-        adapter = train_adapter(backbone, read_dataset(train), Recipe())
+        adapter = train_adapter(backbone, read_dataset(train), RECIPE)
         model = calclip.Model(backbone, adapter)
         beside_encoding(
             "evaluate", backbone, len(read_dataset(test).samples), lambda: calclip.evaluate(model, test)

@@ -139,9 +139,14 @@ def far(backbone, name, sets):
             others = [
                 answers(backbone, adapter, sets[other]["test"].samples) for other in sets if other != name
             ]
+            near = answers(
+                backbone, adapter, [s for s in sets[name]["test"].samples if s.label not in classes]
+            )
             yield (
                 kind,
-                lambda part, others=others: {
+                lambda part, others=others, near=near: {
+                    "its own set's others accepted": 100
+                    * np.mean([p.decision == "accept" for p in near[part]]),
                     "accepted": 100
                     * np.mean([np.mean([p.decision == "accept" for p in one[part]]) for one in others]),
                     "rejected": 100

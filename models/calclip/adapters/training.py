@@ -37,6 +37,10 @@ def train_adapter(backbone: Backbone, data: Dataset, recipe: Recipe) -> Adapter:
     data = (data.few_shot(recipe.shots, recipe.seed) if recipe.shots else data).distinct()
     run, companion = prepared(backbone, data, recipe)
     doubted = {}
+    if (
+        companion and recipe.companion != "auto"
+    ):  # a folder by its full path, which the next training inherits
+        recipe = recipe.model_copy(update={"companion": companion.name})
     if run.masks and method.doubts_labels and (wrong := _wrong_labels(run)).any():
         doubted, kept = {DOUBTED: run.support.features[wrong, 0]}, run.support.images(~wrong)
         run = Rehearsal(run.task, recipe, kept, run.outsiders, folds(kept, recipe.seed))
