@@ -22,9 +22,7 @@ from calclip.support.embedded import unit
 from calclip.support.folds import copies
 from calclip.support.task import Task
 
-DOUBTED = (
-    "doubted"  # among the tensors: raw features [N, D] of the images left out for a label that looks wrong
-)
+DOUBTED = "doubted"  # among the tensors: raw features [N, D] of images whose labels looked wrong
 
 
 @dataclass(frozen=True, eq=False)

@@ -77,7 +77,7 @@ def _fitted(adapter: Adapter, run: Rehearsal) -> Adapter:
 
     signals = run.signals()
     groups = run.strangers(correction, signals.mean(dim=0))
-    detector = fit_detector(signals, groups, recipe.strangers)
+    detector = fit_detector(signals, groups, recipe.strangers).sharpened()
     guarded = list(recipe.guarded(run.task.classes))
     members = Precedents.of(served, detector.evidence(signals), held.labels, guarded, untouched=False)
     members = replace(members, weights=weights.numpy())

@@ -6,7 +6,7 @@ with the share of strangers that is expected.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from calclip.calibration.measures import Floats
 # image a stranger whatever the folds show. The third is negative because a class may be dense or sparse.
 _MEANS, _DEVIATIONS = torch.tensor([[-4.5, 5.5, -2.5, 3.0, -2.0], [2.0, 1.2, 1.0, 1.0, 1.5]]).double()
 FITTED_SHARE = 0.2  # of strangers in the fit; it is taken out again
+SHARPER, WARIER = 1.25, 0.15  # by measurement
 NOUN_SLOPE, NOUN_BIAS = 1.5, 1.25  # by measurement
 
 
@@ -39,6 +40,12 @@ class Detector:
 
     def weighed(self, relative: Tensor) -> Tensor:
         return relative @ relative.new_tensor(self.weights) + self.bias
+
+    def sharpened(self) -> "Detector":
+        """For one that was fitted on folds. The whole support set tells strangers apart better than they do."""
+        return replace(
+            self, weights=tuple(SHARPER * one for one in self.weights), bias=SHARPER * self.bias + WARIER
+        )
 
 
 @dataclass(frozen=True, eq=False)
