@@ -20,7 +20,7 @@ Mask = NDArray[np.bool_]
 CUT_OFFS = expit(np.linspace(9, 0, 91))
 STRANGER = -1  # as a label
 FEWEST_GUARDED = 2  # images of a class; with fewer, its least recall lets nothing else be decided
-MARGIN = 1.25  # on an estimate's strangers, as real ones are harder than played ones; by measurement
+MARGIN = 1.5  # on an estimate's strangers, as real ones are harder than played ones; by measurement
 
 
 @dataclass(frozen=True)
