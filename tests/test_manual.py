@@ -87,11 +87,7 @@ def test_the_readme_leads_to_an_own_adapter_that_is_served_and_monitored(shell):
     assert "<title>calclip" in httpx.get(shell.url).text
 
     reply = last_reply(shell(teach))
-    assert (reply["model"], reply["fitted"], reply["unfamiliar"]) == (
-        "mine",
-        True,
-        True,
-    )  # a flower is no digit
+    assert (reply["model"], reply["decision"], reply["unfamiliar"]) == ("mine", "reject", True)  # no digit
     assert json.loads(blocks("README.md", "json")[0]).keys() == reply.keys()
     ClassifyReply.model_validate_json(blocks("README.md", "json")[0])
 
