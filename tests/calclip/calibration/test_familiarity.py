@@ -2,12 +2,11 @@ import pytest
 import torch
 
 from calclip.calibration.familiarity import COMPARED, familiarity, known_rows
-from calclip.support.embedded import unit
 
 
 def test_familiarity_is_the_mean_cosine_to_the_three_nearest():
-    features = 7 * torch.tensor([[0.8, 0.6, 0, 0, 0]])
-    assert familiarity(unit(features), torch.eye(5)).item() == pytest.approx(1.4 / 3)
+    features = torch.tensor([[0.8, 0.6, 0, 0, 0]])
+    assert familiarity(features, torch.eye(5)).item() == pytest.approx(1.4 / 3)
     assert familiarity(features, torch.eye(5)[:2]).item() == pytest.approx(0.7)
 
 

@@ -26,6 +26,7 @@ def test_the_public_names_are_these_and_the_manual_has_each():
         "CalclipError",
         "Model",
         "Prediction",
+        "audit",
         "calibrate",
         "compare",
         "evaluate",
@@ -55,7 +56,7 @@ def test_every_form_of_an_image_gives_one_answer(model, tmp_path):
         forms = (path, str(path), data, bytearray(data), picture("green", 99), file, written, array)
         first, *others = map(model.classify, (*forms, np.asfortranarray(array)))
         others += [result for form in forms for result in model.classify_many(form)]  # alone, not in a list
-    assert (first.label, first.confidence) == next(iter(first.probabilities.items()))
+    assert (first.label, first.served.max()) == next(iter(first.probabilities.items()))
     assert first.label == "green"
     assert [other.probabilities for other in others] == 2 * len(forms) * [first.probabilities]
 

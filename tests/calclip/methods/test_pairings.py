@@ -39,7 +39,10 @@ def test_training_evaluate_and_classify_give_the_same_probabilities(
     tiny, colours, fresh, tmp_path, method, loss
 ):
     trained = train_adapter(tiny, colours, brief(method, loss=loss))
-    task, images = trained.task(tiny), Support.encode(tiny, fresh, colours.classes)
+    task, images = (
+        trained.task(tiny),
+        Support.encode(tiny, fresh, colours.classes, companion=trained.companion(tiny)),
+    )
     adapted = images.score(METHODS[method].scorer(trained.weights, task))[:, 0]
     in_training = {"none": adapted, "sals": sals(adapted, task.zero_shot(images.row_features))}
 
