@@ -9,11 +9,13 @@ from PIL import Image
 import calclip
 from calclip.adapters.store import load_adapter, save_adapter
 from calclip.inference.model import Model
+from tests.tiny import picture
 
 SAVED = Path(__file__).parents[1] / "saved"
 # What the release that saved each version answered for a grey ramp: red, green and deep_blue.
 ANSWERS = {
     "format-1-calibrated": {"251c98b0": (0.27854, 0.53741, 0.18405), "17dd8623": (0.27763, 0.55622, 0.16615)},
+    "format-2-decisions": {"7628aa0e": (0.3385, 0.40481, 0.25669), "3ef6a3e4": (0.32532, 0.47821, 0.19648)},
     "format-2": {
         "3a1314dd": (0.38571, 0.33806, 0.27624),
         "85d8c975": (0.41615, 0.33874, 0.24511),
@@ -62,3 +64,11 @@ def test_every_version_outlasts_later_saves_and_can_be_gone_back_to(real, varian
     first, second, *_ = ANSWERS[name]
     assert [calclip.rollback(folder).version for _ in range(3)] == [variants[0].version, second, first]
     assert load_adapter(folder).version == first
+
+
+@pytest.mark.parametrize(("version", "none_of_these"), [("7628aa0e", 0.000498), ("3ef6a3e4", 0.003093)])
+def test_a_companion_a_detector_and_a_least_recall_decide_as_they_did(real, version, none_of_these):
+    model = Model(real, load_adapter(f"{SAVED / 'format-2-decisions'}@{version}"))
+    member, stranger = model.classify_many([picture("green", 999), Image.linear_gradient("L")])
+    assert (member.decision, stranger.decision) == ("accept", "reject")
+    assert member.none_of_these == pytest.approx(none_of_these, rel=0.02)
