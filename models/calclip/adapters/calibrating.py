@@ -1,6 +1,5 @@
 """Calibrate an adapter again on labelled traffic, and certify its decisions if there is enough of that."""
 
-import logging
 from dataclasses import dataclass, replace
 
 import torch
@@ -9,6 +8,7 @@ from torch import Tensor
 from calclip.adapters.adapter import Adapter, Trial
 from calclip.adapters.card import DataSummary, mark
 from calclip.adapters.fresh import Fresh, fresh_images
+from calclip.adapters.preparation import enough
 from calclip.adapters.rehearsal import Examiner, gathered, masked_strangers
 from calclip.backbone.backbone import Backbone
 from calclip.calibration.correction import PRIOR, Correction
@@ -27,8 +27,6 @@ from calclip.support.folds import FOLDS, folds
 from calclip.support.support_set import Support
 from calclip.support.task import Task
 
-log = logging.getLogger(__name__)
-
 PARTS = 3  # one fits, and the others certify: a bound holds only on images that no fit has seen
 FEWEST_FITTED = 10
 FEWEST_STRANGERS = 5  # with fewer, members play strangers beside them
@@ -43,9 +41,9 @@ def calibrate_adapter(
     fresh = fresh_images(backbone, adapter, data, recipe)
     scorer = method_named(recipe.method).scorer(adapter.weights, task)
     examiner = Examiner(task, scorer, _as_trained(adapter, task, scorer))
-    work = Calibration(adapter, recipe, fresh, examiner, examiner.held(fresh.members))
+    work = Refit(adapter, recipe, fresh, examiner, examiner.held(fresh.members))
     fitting, outside = work.first_part(fresh.members), work.first_part(fresh.strangers)
-    if fitting.sum() >= FEWEST_FITTED and len(work.held.labels[fitting].unique()) > 1:
+    if enough(work.held.labels[fitting], FEWEST_FITTED):
         proven = work.fitted_on(fitting, outside)
         if proven.outlook().rule(recipe.max_error).certified:
             return proven
@@ -53,7 +51,7 @@ def calibrate_adapter(
 
 
 @dataclass(frozen=True, eq=False)
-class Calibration:
+class Refit:
     adapter: Adapter
     recipe: Recipe
     fresh: Fresh
